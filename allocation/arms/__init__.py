@@ -1,0 +1,1 @@
+"""Pitfalls for independent arms: one form serves every family and query."""

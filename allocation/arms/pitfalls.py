@@ -1,0 +1,189 @@
+"""The `Pitfalls` of a query about independent arms."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.arms import grid, rows
+from allocation.arms.terms import Records, Table, make_rows
+from allocation.evaluations import SparseEvaluation
+from allocation.families import Family
+from allocation.interface import Answer, Floats, Ints, Pitfalls
+from allocation.queries import Query
+
+SMALL_GRID = 64  # pairs that are quicker to carry than to search
+SHOWN_GRID = 20_000  # past this, results show only the pairs that the solver looked at
+LISTED_GRID = 10_000_000  # past this, listing every pair would take gigabytes
+
+
+class ArmPitfalls(Pitfalls):
+    """All the pitfalls of one answer or, from `shortlist`, some of them. Built on first use."""
+
+    def __init__(self, family: Family, means: Floats, query: Query, answer: Answer) -> None:
+        self.family, self.means, self.query, self.answer = family, means, query, answer
+        self.actions = len(means)
+        self._partial = False
+
+    @cached_property
+    def table(self) -> Table:
+        return self.query.table(self.means, self.answer)
+
+    @cached_property
+    def rows(self) -> Records:
+        """The pitfalls that lie within the family's range, grid and all."""
+        if self._grid_size > LISTED_GRID:
+            raise ValueError(
+                f"{self._grid_size:,} pitfalls are too many to list (the limit is "
+                f"{LISTED_GRID:,}); solve, check and rate work without listing them"
+            )
+        challengers, defenders = self._sides
+        pairs = np.tile(challengers, len(defenders)), np.repeat(defenders, len(challengers))
+        return self._possible(np.concatenate([self._pairs(*pairs), self.table.rows]))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
+        row, terms = self.rows[x], self.table.terms
+        return self.query.words(terms[row["challenger"]], terms[row["first"] : row["last"]], names)
+
+    def evaluate(self, p: ArrayLike) -> SparseEvaluation:
+        w = validation.weights(p, self.actions)
+        return SparseEvaluation(w, *rows.evaluate(self.family, self.table.terms, self.rows, w)[:-1])
+
+    def alternatives(self, p: ArrayLike) -> Floats:
+        """ϑ^x, the nearest means in each pitfall: a row for each pitfall, a column for each arm."""
+        w, terms = validation.weights(p, self.actions), self.table.terms
+        _, starts, *_, levels = rows.evaluate(self.family, terms, self.rows, w)
+        points = np.tile(self.means, (len(self), 1))
+        for point, row, level, count in zip(
+            points, self.rows, levels, np.diff(starts), strict=True
+        ):
+            moved = terms[[row["challenger"], *range(row["first"], row["first"] + count - 1)]]
+            point[moved["arm"]] = moved["sign"] * (level.real + moved["offset"] + level.imag)
+        return points
+
+    def rate(self, p: ArrayLike) -> float:
+        if self._complete:
+            return super().rate(p)
+        w = validation.weights(p, self.actions)
+        return self._search(w, self.shortlist().rate(w))[0]
+
+    def guess(self) -> Floats:
+        """Enough weight to cover half of each gap, added in squares as the best arm's is."""
+        listed, terms = self.rows, self.table.terms
+        prices = self._bracket(listed.copy()).max(axis=1)
+        needs = prices.min() / prices
+        squares = np.bincount(terms["arm"][listed["challenger"]], needs**2, self.actions)
+        pairs = listed["first"] < listed["last"]
+        squares += np.bincount(
+            terms["arm"][listed["first"][pairs]], needs[pairs] ** 2, self.actions
+        )
+        return np.where(squares > 0, np.sqrt(squares), needs.min())
+
+    def shortlist(self) -> Self:
+        """The listed rows, and each term of the grid against its nearest on the other side."""
+        if self._complete:
+            return self
+        challengers, defenders = self._sides
+        arms = self.table.terms["arm"]
+        rivals = challengers[0] + (arms[defenders] == arms[challengers[0]])  # never itself
+        pairs = [self._pairs(rivals, defenders), self._pairs(challengers[1:], defenders[-1])]
+        return self._only(self._possible(np.concatenate([*pairs, self.table.rows])))
+
+    def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
+        if self._complete:
+            return rate, shortlist
+        rate, partner = self._search(validation.weights(p, self.actions), rate)
+        challengers, defenders = self._sides
+        rising, falling = challengers[partner[challengers] >= 0], defenders[partner[defenders] >= 0]
+        if not len(rising):
+            return rate, shortlist
+        found = [self._pairs(rising, partner[rising]), self._pairs(partner[falling], falling)]
+
+        # Among tied arms all share one worst partner, so propose pairs that spread the load too.
+        c, d = grid.staircase(np.ones(len(rising)), np.ones(len(falling)))
+        found.append(self._pairs(rising[c], falling[d]))
+        if len(mu):
+            listed, size = shortlist.rows, len(self.table.terms)
+            across = np.bincount(listed["challenger"], mu, size)[challengers]
+            down = np.bincount(listed["first"], mu, size)[defenders]
+            c, d = grid.staircase(across, down)
+            found.append(self._pairs(challengers[c], defenders[d]))
+
+        pairs = np.concatenate(found)
+        keys, first = np.unique(self._keys(pairs), return_index=True)
+        new = self._possible(pairs[first[~np.isin(keys, self._keys(shortlist.rows))]])
+        return rate, self._only(np.concatenate([shortlist.rows, new])) if len(new) else shortlist
+
+    def smoothed(self, p: Floats) -> Self:
+        if not hasattr(self.family, "least_curvature"):
+            return self
+        w = validation.weights(p, self.actions)
+        cuts = rows.ridges(self.family, self.table.terms, self.rows, w)
+        kinked = ~np.isnan(cuts)
+        if not kinked.any():
+            return self
+        lower, upper = self.rows.copy(), self.rows[kinked]
+        lower["high"][kinked] = upper["low"] = cuts[kinked]
+        return self._only(np.concatenate([lower, upper]))
+
+    def listing(self, shortlist: Self, mu: Floats) -> tuple[Self, Floats]:
+        if shortlist is self:
+            return self, mu
+        shown = self
+        if self._grid_size > SHOWN_GRID:
+            first = np.unique(self._keys(shortlist.rows), return_index=True)[1]
+            shown = self._only(self._possible(shortlist.rows[first]))
+        keys = self._keys(shown.rows)
+        order = np.argsort(keys)
+        places = order[np.searchsorted(keys, self._keys(shortlist.rows), sorter=order)]
+        return shown, np.bincount(places, mu, len(keys)).astype(float)
+
+    @property
+    def _grid_size(self) -> int:
+        return len(self.table.grid[0]) * len(self.table.grid[1])
+
+    @property
+    def _complete(self) -> bool:
+        """Whether `rows` is cheap, so that there is no grid to search."""
+        challengers, defenders = self.table.grid
+        return self._partial or self._grid_size <= max(SMALL_GRID, len(challengers), len(defenders))
+
+    @property
+    def _sides(self) -> tuple[Ints, Ints]:
+        challengers, defenders = (np.arange(side.start, side.stop) for side in self.table.grid)
+        return challengers, defenders
+
+    def _search(self, w: Floats, bar: float) -> tuple[float, Ints]:
+        """Γ(w), from a value that some pitfall has; and the partners of terms that fall below."""
+        lowest, partner = grid.search(self.family, self.table.terms, w, bar, *self._sides)
+        while (bar - lowest) * grid.COARSENESS > 1e-12 * lowest > 0:
+            bar = lowest
+            lowest = grid.search(self.family, self.table.terms, w, bar, *self._sides)[0]
+        return lowest, partner
+
+    def _pairs(self, challengers: Ints, defenders: Ints) -> Records:
+        pairs, arms = make_rows(challengers, defenders, 1), self.table.terms["arm"]
+        return pairs[arms[pairs["challenger"]] != arms[pairs["first"]]]
+
+    def _keys(self, listed: Records) -> Ints:
+        return listed["first"] * len(self.table.terms) + listed["challenger"]
+
+    def _bracket(self, listed: Records) -> Floats:
+        table = self.table
+        return rows.bracket(self.family, table.terms, listed, table.floor, table.ceiling)
+
+    def _possible(self, listed: Records) -> Records:
+        prices = self._bracket(listed)
+        return listed[prices[:, 0] + prices[:, 1] < np.inf]
+
+    def _only(self, listed: Records) -> Self:
+        part = copy.copy(self)
+        part.rows, part._partial = listed, True
+        return part

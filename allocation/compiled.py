@@ -1,0 +1,71 @@
+"""Three decorators from which all compiled code is composed.
+
+A *part* (a family, an evaluation) is a NamedTuple with plain methods. A `formula` is plain Python
+that compiled code can call too, a `generic` calls a part's method from either side, and a `kernel`
+is an entry from Python into compiled code. Everything also runs under ``NUMBA_DISABLE_JIT=1``.
+"""
+
+import functools
+import hashlib
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.extending import overload, register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OPTIONS = {"error_model": "numpy"}  # x/0 is inf or NaN, not an exception
+
+
+def formula(function: F) -> F:
+    """Leave a function as it is for Python, and let compiled code call it."""
+    return cast(F, register_jitable(**OPTIONS)(function))
+
+
+def generic(default: F) -> F:
+    """Send ``f(part, ...)`` to the part's method of that name, or to `default` if it has none."""
+
+    def method(cls: type) -> Any:
+        return getattr(cls, default.__name__, default)
+
+    @functools.wraps(default)
+    def dispatch(part: Any, *args: Any) -> Any:
+        return method(type(part))(part, *args)
+
+    @overload(dispatch, strict=False, jit_options=OPTIONS)
+    def pick(part: Any, *args: Any) -> Any:
+        return method(part.instance_class)
+
+    return cast(F, dispatch)
+
+
+def kernel(loop: F) -> F:
+    """Compile a loop once for each class of its first argument and each version of the source.
+
+    A bare ``njit(cache=True)`` has three traps. It watches only the loop's own file, so the
+    source's digest goes into the name. A cached user's class breaks processes that can't import
+    it, so only built-in parts are cached. It confuses two NamedTuples with one name, so each class
+    has a dispatcher of its own.
+    """
+
+    @functools.cache
+    def build(part: type) -> Any:
+        twin = types.FunctionType(loop.__code__, loop.__globals__)
+        twin.__qualname__ = f"{loop.__name__}_{part.__name__}_{_source_digest()}"
+        built_in = part.__module__.startswith(f"{__package__}.")
+        return njit(twin, cache=built_in, nogil=True, **OPTIONS)
+
+    @functools.wraps(loop)
+    def enter(*args: Any) -> Any:
+        return build(type(args[0]))(*args)
+
+    return cast(F, enter)
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

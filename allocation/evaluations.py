@@ -1,0 +1,142 @@
+"""The two forms of an `Evaluation`: sparse and compiled, or dense and in NumPy."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from allocation.interface import Floats, Ints
+from allocation.solvers import ldl
+from allocation.validation import frozen
+
+
+class SparseEvaluation(NamedTuple):
+    """For pitfalls that involve few actions each, with Hessians of rank one.
+
+    Pitfall x owns the entries `starts[x]:starts[x + 1]`. On those `arms`, its gradient is `slopes`
+    and its Hessian is minus the outer product of `bends`.
+    """
+
+    p: Floats
+    values: Floats
+    starts: Ints
+    arms: Ints
+    slopes: Floats
+    bends: Floats
+
+    @property
+    def gradients(self) -> Floats:
+        return self._dense(self.slopes)
+
+    @property
+    def selection(self) -> Floats:
+        return _selection(self.p, self.values, self.gradients)
+
+    def hessian(self, mu: Floats) -> Floats:
+        bends = self._dense(self.bends)
+        return -(bends.T * mu) @ bends
+
+    def mix(self, mu: Floats) -> Floats:
+        total = np.zeros(len(self.p))
+        for x in range(len(mu)):
+            for entry in range(self.starts[x], self.starts[x + 1]):
+                total[self.arms[entry]] += mu[x] * self.slopes[entry] if mu[x] else 0.0
+        return total
+
+    def along(self, direction: Floats) -> Floats:
+        change = np.zeros(len(self.values))
+        for x in range(len(change)):
+            for entry in range(self.starts[x], self.starts[x + 1]):
+                change[x] += self.slopes[entry] * direction[self.arms[entry]]
+        return change
+
+    def peak(self, shares: Floats) -> Floats:
+        return np.maximum.reduceat(self.slopes / shares[self.arms], self.starts[:-1])
+
+    def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> ldl.SparseFactor:
+        u, v = np.empty(len(self.arms)), np.empty(len(self.arms))
+        for x in range(len(self.values)):
+            first, second = np.sqrt(outer[x]), np.sqrt(inner[x])
+            for entry in range(self.starts[x], self.starts[x + 1]):
+                u[entry], v[entry] = first * self.slopes[entry], second * self.bends[entry]
+        return ldl.factorise(self.starts, self.arms, u, v, diagonal)
+
+    def lifted(self, value: float, gradient: Floats) -> "SparseEvaluation":
+        def widen(entries: Any, sums: Any, last: Any) -> Any:
+            return np.append(np.insert(entries, self.starts[1:], sums), last)
+
+        begins, size = self.starts[:-1], len(gradient)
+        starts = self.starts + np.arange(len(self.starts))
+        return SparseEvaluation(
+            frozen(np.append(self.p, 0.0)),
+            np.append(self.values, value),
+            np.append(starts, starts[-1] + size),
+            widen(self.arms, size - 1, np.arange(size)),
+            widen(self.slopes, np.add.reduceat(self.slopes, begins), gradient),
+            widen(self.bends, np.add.reduceat(self.bends, begins), np.zeros(size)),
+        )
+
+    def _dense(self, entries: Floats) -> Floats:
+        dense = np.zeros((len(self.values), len(self.p)))
+        owners = np.repeat(np.arange(len(self.values)), np.diff(self.starts))
+        np.add.at(dense, (owners, self.arms), entries)
+        return dense
+
+
+class DenseEvaluation(NamedTuple):
+    """For models in which an action informs on many pitfalls. `hessian(mu)` is Σ μ_x ∇²C_x."""
+
+    p: Floats
+    values: Floats
+    gradients: Floats
+    hessian: Callable[[Floats], Floats]
+
+    @property
+    def selection(self) -> Floats:
+        return _selection(self.p, self.values, self.gradients)
+
+    def mix(self, mu: Floats) -> Floats:
+        return mu @ self.gradients
+
+    def along(self, direction: Floats) -> Floats:
+        return self.gradients @ direction
+
+    def peak(self, shares: Floats) -> Floats:
+        return (self.gradients / shares).max(axis=1)
+
+    def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> "DenseFactor":
+        from scipy.linalg import lu_factor
+
+        matrix = (self.gradients.T * outer) @ self.gradients - self.hessian(inner)
+        matrix[np.diag_indices_from(matrix)] *= 1 + ldl.SMALLEST_PIVOT
+        matrix[np.diag_indices_from(matrix)] += diagonal
+        scale = 1 / np.sqrt(matrix.diagonal())
+        return DenseFactor(lu_factor(matrix * np.outer(scale, scale)), scale)
+
+    def lifted(self, value: float, gradient: Floats) -> "DenseEvaluation":
+        def widen(matrix: Floats) -> Floats:
+            return np.column_stack([matrix, matrix.sum(axis=1)])
+
+        return DenseEvaluation(
+            np.append(self.p, 0.0),
+            np.append(self.values, value),
+            np.vstack([widen(self.gradients), gradient]),
+            lambda mu: widen(widen(self.hessian(mu[:-1])).T),
+        )
+
+
+class DenseFactor(NamedTuple):
+    """The LU factors of a matrix scaled to a unit diagonal."""
+
+    factors: Any
+    scale: Floats
+
+    def backsolve(self, right: Floats) -> Floats:
+        from scipy.linalg import lu_solve
+
+        return self.scale * lu_solve(self.factors, self.scale * right)
+
+
+def _selection(p: Floats, values: Floats, gradients: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.where(p > 0, p * gradients, 0.0) / values[:, None]

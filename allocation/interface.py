@@ -1,0 +1,131 @@
+"""What a problem must offer to be solved: a `Model` gives `Pitfalls`, which evaluate p."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Answer = int | bool | list[int]
+Objective = Literal["fixed-confidence", "static-budget"]
+
+
+class Evaluation(Protocol):
+    """The pitfalls at one p. `DenseEvaluation` and `SparseEvaluation` implement it."""
+
+    @property
+    def p(self) -> Floats:
+        """The shares or counts."""
+
+    @property
+    def values(self) -> Floats:
+        """C_x(p), one for each pitfall."""
+
+    @property
+    def gradients(self) -> Floats:
+        """∂_i C_x, with a row for each pitfall and a column for each action."""
+
+    @property
+    def selection(self) -> Floats:
+        """h^x_i = p_i ∂_i C_x / C_x. Each row sums to 1, or is NaN where C_x = 0."""
+
+    def hessian(self, mu: Floats) -> Floats:
+        """Σ μ_x ∇²C_x."""
+
+    def mix(self, mu: Floats) -> Floats:
+        """Σ μ_x ∇C_x."""
+
+    def along(self, direction: Floats) -> Floats:
+        """The derivative of each C_x along a direction."""
+
+    def peak(self, shares: Floats) -> Floats:
+        """For each pitfall, the largest ∂_i C_x / shares_i."""
+
+    def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> Any:
+        """Factor diag + Σ outer_x ∇C_x ∇C_xᵀ − Σ inner_x ∇²C_x; the result has `backsolve`."""
+
+    def lifted(self, value: float, gradient: Floats) -> Self:
+        """Add a last action that samples all the others, and a last row without curvature."""
+
+
+class Pitfalls(ABC):
+    """The ways in which one answer could be wrong. As a sequence, it holds their descriptions.
+
+    A subclass sets `actions` and `answer` and defines the three abstract methods. The others serve
+    problems whose pitfalls are too many to evaluate at every step, or not smooth.
+    """
+
+    actions: int
+    answer: Answer
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
+        """Pitfall x in words, with the arms' names if given."""
+
+    @abstractmethod
+    def evaluate(self, p: ArrayLike) -> Evaluation:
+        """The values C_x(p) and their derivatives. p may be counts: it needn't sum to 1."""
+
+    def rate(self, p: ArrayLike) -> float:
+        """Γ(p) = min C_x(p)."""
+        return float(self.evaluate(p).values.min(initial=np.inf))
+
+    def guess(self) -> Floats:
+        """Positive weights, roughly in proportion to p*."""
+        return np.ones(self.actions)
+
+    def shortlist(self) -> Self:
+        """The pitfalls that the solver should start with."""
+        return self
+
+    def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
+        """Given the shortlist's solution and its rate there, return Γ(p) and a fuller shortlist."""
+        return rate, shortlist
+
+    def smoothed(self, p: Floats) -> Self:
+        """The same pitfalls, but any with a kink near p is split into smooth pieces."""
+        return self
+
+    def listing(self, shortlist: Self, mu: Floats) -> tuple[Self, Floats]:
+        """The pitfalls to show, and their weights, given the weights on a shortlist."""
+        return shortlist, mu
+
+    def __getitem__(self, x: Any) -> Any:
+        if isinstance(x, slice):
+            return [self.describe(index) for index in range(len(self))[x]]
+        return self.describe(range(len(self))[x])
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.describe, range(len(self)))
+
+    def __repr__(self) -> str:
+        rest = [f"and {len(self) - 6:,} more"] if len(self) > 6 else []
+        return f"[{', '.join([*map(repr, self[:6]), *rest])}]"
+
+
+class Model(ABC):
+    """A true state of the world, and the actions that sample it."""
+
+    @property
+    @abstractmethod
+    def actions(self) -> int:
+        """How many things can be sampled: the length of p."""
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The leading dimensions, if this model holds many instances."""
+        return ()
+
+    @abstractmethod
+    def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
+        """The pitfalls of each right answer, likeliest first. A query of None is the usual one."""
+
+    def contenders(self, query: Any, objective: Objective, costs: Floats) -> Iterator[Pitfalls]:
+        """As `pitfalls`, less any answer that is known not to be the easiest."""
+        return self.pitfalls(query, objective)

@@ -1,0 +1,150 @@
+"""Independent arms from one family. Leading dimensions of `means` make a batch of instances."""
+
+import copy
+import dataclasses
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import families, validation
+from allocation.arms.pitfalls import ArmPitfalls
+from allocation.families import Family
+from allocation.interface import Floats, Model, Objective
+from allocation.queries import BestArm, Query
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Arms(Model):
+    """Arms that are sampled one at a time and tell nothing about each other."""
+
+    means: Floats
+    allowed: ClassVar[validation.Range] = validation.FINITE
+
+    def __init__(self, means: ArrayLike) -> None:
+        object.__setattr__(self, "means", validation.array("means", means, self.allowed))
+        if self.means.ndim == 0:
+            raise ValueError("means must be a list with one number for each arm, not one number")
+
+    @abstractmethod
+    def family(self, objective: Objective) -> Family:
+        """The divergence, reversed for a static budget. It counts arms along the flattened means."""
+
+    def one_minimum(self, objective: Objective, epsilon: float) -> bool:
+        """Whether two arms that meet `epsilon` apart have just one locally cheapest way to."""
+        return True
+
+    @property
+    def actions(self) -> int:
+        return self.means.shape[-1]
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.means.shape[:-1]
+
+    def row(self, index: Any) -> Self:
+        """Part of a batch, by an index into its leading dimensions."""
+        part = copy.copy(self)
+        for field in dataclasses.fields(self):
+            object.__setattr__(
+                part, field.name, validation.frozen(getattr(self, field.name)[index])
+            )
+        return part
+
+    def pitfalls(self, query: Query | None, objective: Objective) -> Iterator[ArmPitfalls]:
+        query, family = as_query(query), self.family(objective)
+        return (ArmPitfalls(family, self.means, query, each) for each in query.answers(self.means))
+
+    def contenders(
+        self, query: Query | None, objective: Objective, costs: Floats
+    ) -> Iterator[ArmPitfalls]:
+        # Of two arms with one noise and cost, the better is the easier answer: swap their shares.
+        seen = set()
+        for pitfalls in self.pitfalls(query, objective):
+            arm = pitfalls.answer if isinstance(query, BestArm) else 0
+            traits = (costs[arm], *(parameter[arm] for parameter in pitfalls.family))
+            if traits not in seen:
+                seen.add(traits)
+                yield pitfalls
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class NoisyArms(Arms):
+    """Arms that each have a standard deviation."""
+
+    sd: Floats
+
+    def __init__(self, means: ArrayLike, sd: ArrayLike) -> None:
+        super().__init__(means)
+        sd = validation.per_arm("sd", sd, validation.POSITIVE, self.means.shape)
+        object.__setattr__(self, "sd", sd)
+
+
+class Gaussian(NoisyArms):
+    """Gaussian arms whose standard deviations `sd` are known: one for all, or one for each."""
+
+    def __init__(self, means: ArrayLike, sd: ArrayLike = 1.0) -> None:
+        super().__init__(means, sd)
+
+    def family(self, objective: Objective) -> Family:
+        return families.GaussianKL(self.sd.ravel())
+
+
+class GaussianUnknownSd(NoisyArms):
+    """Gaussian arms whose standard deviations are truly `sd`, but must be learned too."""
+
+    def family(self, objective: Objective) -> Family:
+        # Reversed, the nearest alternative keeps its variance.
+        kind = families.GaussianKL if objective == "static-budget" else families.UnknownSdKL
+        return kind(self.sd.ravel())
+
+    def one_minimum(self, objective: Objective, epsilon: float) -> bool:
+        return objective == "static-budget"
+
+
+class Bernoulli(Arms):
+    """Arms that succeed or fail, with the success rates `means`."""
+
+    allowed = validation.PROBABILITY
+
+    def family(self, objective: Objective) -> Family:
+        reverse = objective == "static-budget"
+        return families.ReversedBernoulliKL() if reverse else families.BernoulliKL()
+
+
+class Poisson(Arms):
+    """Arms that give counts."""
+
+    allowed = validation.NON_NEGATIVE
+
+    def family(self, objective: Objective) -> Family:
+        reverse = objective == "static-budget"
+        return families.ReversedPoissonKL() if reverse else families.PoissonKL()
+
+
+class Exponential(Arms):
+    """Arms that give waiting times, described by their means and not their rates."""
+
+    allowed = validation.POSITIVE
+
+    def family(self, objective: Objective) -> Family:
+        reverse = objective == "static-budget"
+        return families.ReversedExponentialKL() if reverse else families.ExponentialKL()
+
+    def one_minimum(self, objective: Objective, epsilon: float) -> bool:
+        return objective == "static-budget" or epsilon == 0  # d is convex in 1/ϑ
+
+
+_BEST_ARM = BestArm()
+
+
+def as_query(query: Any) -> Query:
+    """The query, or the best arm if there is none."""
+    if query is None:
+        return _BEST_ARM
+    if not isinstance(query, Query):
+        raise ValueError(f"query must be a query such as BestArm(), not {query!r}")
+    return query

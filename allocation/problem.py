@@ -1,0 +1,149 @@
+"""A model, a query and their options, checked; and the choice of a solver for them."""
+
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.certificate import Certified
+from allocation.errors import ConvergenceError
+from allocation.interface import Floats, Ints, Model, Objective, Pitfalls
+from allocation.models import Arms, as_query
+from allocation.queries import BestArm
+from allocation.solution import Solution
+from allocation.solvers import best_arm, interior_point
+
+Method = Literal["auto", "cvxpy"]
+
+OBJECTIVES, METHODS = get_args(Objective), get_args(Method)
+
+
+class Problem(NamedTuple):
+    model: Any
+    query: Any
+    costs: Floats
+    objective: Objective
+    min_share: float
+    method: Method
+    tol: float
+
+    def solve(self) -> Solution:
+        """Solve one instance."""
+        pitfalls, best = self.certify()
+        shown, mu = pitfalls.listing(best.shortlist, best.mu)
+        upper, note = max(best.upper, best.gamma), getattr(self.query, "note", "")
+        return Solution(best.gamma, upper, best.gap, best.p, mu, shown, pitfalls.answer, note)
+
+    def certify(self) -> tuple[Pitfalls, Certified]:
+        """Solve one instance for its easiest right answer. The upper bound covers them all."""
+        contenders = self.model.contenders(self.query, self.objective, self.costs)
+        winner = next(contenders)
+        best = self.certify_answer(winner)
+        for pitfalls in contenders:
+            result = self.certify_answer(pitfalls, to_beat=best.gamma)
+            upper = max(best.upper, result.upper)
+            if result.gamma > best.gamma * (1 + self.tol / 100):
+                winner, best = pitfalls, result
+            best = best._replace(upper=upper)
+        return winner, best
+
+    def certify_answer(self, pitfalls: Any, to_beat: float = 0.0) -> Certified:
+        """Solve for one answer, or show that its rate is below `to_beat`."""
+        if self.method == "cvxpy":
+            from allocation.solvers import conic
+
+            result = conic.solve(pitfalls, self.costs, self.min_share)
+        else:
+            if self.reducible:
+                p, mu, bounds = self.reduce(np.array([pitfalls.answer]))
+                result = Certified(bounds.item(0), bounds.item(1), p[0], mu[0], pitfalls)
+                if result.gap <= self.tol:
+                    return result
+            with np.errstate(all="ignore"):  # an overflow ends in a failed certificate
+                result = interior_point.solve(
+                    pitfalls, self.costs, self.min_share, self.tol, to_beat
+                )
+        if not (result.gap <= self.tol or result.upper < to_beat):
+            raise ConvergenceError(
+                f"could not reach tol={self.tol:g}: the best rate is only known to lie "
+                f"between {result.gamma:.12g} and {result.upper:.12g}"
+            )
+        return result
+
+    def row(self, index: Any) -> "Problem":
+        """Part of a batch."""
+        costs = validation.frozen(self.costs[index]) if self.costs.ndim > 1 else self.costs
+        return self._replace(model=self.model.row(index), costs=costs)
+
+    def refuse_batch(self, name: str) -> None:
+        if self.model.batch_shape:
+            raise ValueError(f"{name} takes one instance, not a batch of {self.model.batch_shape}")
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether the arms differ in nothing but their means."""
+        traits = (self.costs, getattr(self.model, "sd", self.costs))
+        return all((trait == trait[..., :1]).all() for trait in traits)
+
+    @property
+    def reducible(self) -> bool:
+        """Whether the one-equation reduction applies."""
+        return (
+            isinstance(self.query, BestArm)
+            and isinstance(self.model, Arms)
+            and self.method == "auto"
+            and self.min_share == 0
+            and self.model.one_minimum(self.objective, self.query.epsilon)
+        )
+
+    def reduce(self, best: Ints) -> tuple[Floats, Floats, Floats]:
+        """p, μ and the bounds of each row by the one-equation reduction."""
+        rows, arms = len(best), self.model.actions
+        p, mu, bounds = np.empty((rows, arms)), np.empty((rows, arms - 1)), np.empty((rows, 2))
+        best_arm.solve_rows(
+            self.model.family(self.objective),
+            self.model.means.reshape(rows, arms),
+            self.costs.reshape(-1, arms),
+            best,
+            self.query.sign,
+            float(self.query.epsilon),
+            p,
+            mu,
+            bounds,
+        )
+        return p, mu, bounds
+
+
+def pose(
+    model: Model,
+    query: Any,
+    costs: ArrayLike | None = None,
+    objective: Objective = "fixed-confidence",
+    min_share: float = 0.0,
+    method: Method = "auto",
+    tol: float | None = None,
+) -> Problem:
+    """Check the arguments of a public function, and fill in their defaults."""
+    if not isinstance(model, Model):
+        raise ValueError(f"model must be a model such as Bernoulli(means), not {model!r}")
+    if objective not in OBJECTIVES:
+        raise ValueError(f"objective must be one of {OBJECTIVES}, not {objective!r}")
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+    actions = model.actions
+    if costs is None:
+        costs = validation.frozen(np.ones(actions))
+    else:
+        shape = (*model.batch_shape, actions) if np.ndim(costs) > 1 else (actions,)
+        costs = validation.per_arm("costs", costs, validation.POSITIVE, shape)
+    min_share = validation.number("min_share", min_share, validation.NON_NEGATIVE)
+    if min_share * actions > 1 + 1e-15:
+        raise ValueError(
+            f"min_share={min_share:g} can't be met: {actions} arms allow {1 / actions:g}"
+        )
+    if tol is None:
+        tol = 1e-8 if method == "auto" else 1e-4
+    tol = validation.number("tol", tol, validation.POSITIVE)
+    query = as_query(query) if isinstance(model, Arms) else query
+    return Problem(model, query, costs, objective, min_share, method, tol)

@@ -1,0 +1,168 @@
+"""The best arm, reduced to one equation (Garivier and Kaufmann, 2016, Theorem 5).
+
+Give the best arm b the weight 1 and each rival j the weight r_j. At the optimum every pitfall has
+the same value, d_b + r_j d_j = y, and y solves
+
+    F = Σ_j (c_j/c_b) d_b/d_j = 1,        with μ_j ∝ c_j/d_j.
+
+For Gaussians that is a scalar Newton iteration. Every family starts from its nearest Gaussian and
+takes Newton steps on all the equations at once. The unknowns are the odds in which each level
+divides its range, from which r_j follows by the balance d_b′ + r_j d_j′ = 0.
+"""
+
+import math
+
+import numpy as np
+
+from allocation.arms.levels import Level, distance, exact_sum
+from allocation.compiled import formula, kernel
+from allocation.families import Family, divergence, reach
+from allocation.interface import Floats, Ints
+
+STEPS = 25
+ACCURACY = 1e-11
+
+
+@kernel
+def solve_rows(
+    family: Family,
+    means: Floats,
+    costs: Floats,
+    best: Ints,
+    sign: float,
+    epsilon: float,
+    p: Floats,
+    mu: Floats,
+    bounds: Floats,
+) -> None:
+    """Fill in p, μ and the bounds (gamma, upper) for each row and its answer `best`.
+
+    Each pair's inner problem must have one local minimum. A row that is tied, or whose levels are
+    held at the edge of the family's range, is left with the bounds (0, ∞).
+    """
+    arms = means.shape[1]
+    work = np.empty((3, arms - 1))
+    for row in range(len(means)):
+        bounds[row, 0], bounds[row, 1] = _solve_row(
+            family, row * arms, means[row], costs[row % len(costs)], best[row], sign, epsilon,
+            p[row], mu[row], work[0], work[1], work[2],
+        )  # fmt: skip
+
+
+@formula
+def _solve_row(
+    family: Family,
+    first: int,
+    means: Floats,
+    costs: Floats,
+    b: int,
+    sign: float,
+    epsilon: float,
+    p: Floats,
+    mu: Floats,
+    odds: Floats,
+    values: Floats,
+    growth: Floats,
+) -> tuple[float, float]:
+    # The nearest Gaussian has each arm's curvature halfway along the pair's range.
+    for x in range(len(odds)):
+        j = x + (x >= b)
+        top, width = _range(family, means[b], means[j], sign, epsilon)
+        if not width > 0:
+            return 0.0, math.inf
+        own = abs(divergence(family, first + b, means[b], top.real, top.imag - sign * width / 2)[2])
+        lift = exact_sum(top.real, sign * epsilon)
+        step = lift.imag + top.imag - sign * width / 2
+        other = (
+            abs(divergence(family, first + j, means[j], lift.real, step)[2])
+            if epsilon or len(family)
+            else own
+        )
+        values[x], growth[x] = own * width * width / 2, costs[j] / costs[b] * own / other
+    _gaussian_odds(values, growth, odds)
+
+    for _ in range(STEPS):
+        lowest, highest = math.inf, 0.0
+        balance = total = cost = tilt = lean = 0.0
+        for x in range(len(odds)):
+            j = x + (x >= b)
+            top, width = _range(family, means[b], means[j], sign, epsilon)
+            fall = width * odds[x] / (1 + odds[x])
+            own = divergence(family, first + b, means[b], top.real, top.imag - sign * fall)
+            lift = exact_sum(top.real, sign * epsilon)
+            other = divergence(
+                family, first + j, means[j], lift.real, lift.imag + top.imag - sign * fall
+            )
+            down, up, inverse = -sign * own[1], sign * other[1], 1 / other[0]
+            p[j], mu[x] = down / up, costs[j] * inverse
+            values[x] = own[0] + p[j] * other[0]
+
+            # Derivatives in the log odds: of log(value), and of this rival's part of F.
+            speed = fall / (1 + odds[x])
+            growth[x] = values[x] * up / (other[0] * speed * (own[2] + p[j] * other[2]))
+            part = own[0] * mu[x]
+            response = mu[x] * speed * (down + own[0] * up * inverse) * growth[x]
+            balance, total, cost = balance + part, total + mu[x], cost + costs[j] * p[j]
+            tilt, lean = tilt + response, lean + response * values[x]
+            lowest, highest = min(lowest, values[x]), max(highest, values[x])
+
+        balance /= costs[b]
+        if max(abs(balance - 1), highest / lowest - 1) <= ACCURACY * (1 + len(odds) / 1e5):
+            p[b] = 1.0
+            _normalise(p)
+            _normalise(mu)
+            return lowest / (cost + costs[b]), max(balance, 1.0) / total
+
+        # Linearise 1/value and 1/√F, which are nearly straight, and solve for the new y.
+        y = (lean + 2 * balance * costs[b] * (1 - math.sqrt(balance)) * lean / tilt) / tilt
+        for x in range(len(odds)):
+            change = min(max((y / values[x] - 1) * growth[x], -3.0), 3.0)
+            odds[x] *= 1 + change if change > 0 else 1 / (1 - change)
+    return 0.0, math.inf
+
+
+@formula
+def _range(
+    family: Family, best: float, rival: float, sign: float, epsilon: float
+) -> tuple[Level, float]:
+    """Where the best arm's alternative can start, and how far it can usefully fall."""
+    top, bottom = complex(best, 0.0), exact_sum(rival, -sign * epsilon)
+    low, high = reach(family, best)
+    edge = complex(low if sign > 0 else high, 0.0)
+    bottom = edge if sign * distance(bottom, edge) > 0 else bottom
+    low, high = reach(family, rival)
+    edge = exact_sum(high if sign > 0 else low, -sign * epsilon)
+    top = edge if sign * distance(edge, top) > 0 else top
+    return top, sign * distance(bottom, top)
+
+
+@formula
+def _gaussian_odds(ceilings: Floats, weights: Floats, odds: Floats) -> None:
+    """Solve Σ weights odds² = 1, where each ceiling · odds/(1 + odds) is the same.
+
+    With 1/odds = a (1 + u) − 1, for a the ceiling over the lowest one, F^(−1/2) is concave in u.
+    So Newton's method climbs to the root from below.
+    """
+    lowest, u = math.inf, 0.0
+    for x in range(len(odds)):
+        if ceilings[x] < lowest:
+            lowest, u = ceilings[x], math.sqrt(weights[x])
+    for _ in range(60):
+        balance = slope = 0.0
+        for x in range(len(odds)):
+            a = ceilings[x] / lowest
+            odds[x] = 1 / (a - 1 + a * u)
+            part = weights[x] * odds[x] * odds[x]
+            balance, slope = balance + part, slope + part * odds[x] * a
+        if not balance - 1 > ACCURACY / 10:
+            break
+        u += balance * (math.sqrt(balance) - 1) / slope
+
+
+@formula
+def _normalise(shares: Floats) -> None:
+    total = 0.0
+    for share in shares:
+        total += share
+    for i in range(len(shares)):
+        shares[i] *= 1 / total

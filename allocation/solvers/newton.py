@@ -1,0 +1,111 @@
+"""One predictor-corrector step on the KKT conditions of
+
+    minimise c·w  subject to  log C_x(w) = s_x,  w ≥ 0,  s ≥ 0.
+
+The multipliers are y for w ≥ 0 and ν for the pitfalls; μ is ν normalised. The conditions are
+c = Σ ν_x ∇log C_x + y, with w y = 0 and s ν = 0. The state holds `primal` = (w, s) and
+`dual` = (y, ν).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from allocation.compiled import formula, generic
+from allocation.interface import Evaluation, Floats
+
+
+@generic
+def mix(at: Evaluation, mu: Floats) -> Floats:
+    raise NotImplementedError
+
+
+@generic
+def along(at: Evaluation, direction: Floats) -> Floats:
+    raise NotImplementedError
+
+
+@generic
+def factorise(at: Evaluation, outer: Floats, inner: Floats, diagonal: Floats) -> Any:
+    raise NotImplementedError
+
+
+@generic
+def backsolve(factor: Any, right: Floats) -> Floats:
+    raise NotImplementedError
+
+
+def step(
+    at: Evaluation, costs: Floats, primal: Floats, dual: Floats, scales: Floats, caution: float
+) -> float:
+    """Move `primal` and `dual` in place, and return the share of the full step that was taken.
+
+    The central path holds each product primal·dual in proportion to its entry of `scales`. With
+    scales that follow the shares, an arm that needs 1e-18 of the samples converges with the rest.
+    """
+    n, size, values = len(costs), len(primal), at.values
+    outer, inner, diagonal = np.empty(size - n), np.empty(size - n), np.empty(n)
+    excess = np.empty(size - n)
+    for i in range(n):
+        diagonal[i] = dual[i] / primal[i]
+    for x in range(size - n):
+        inner[x] = dual[n + x] / values[x]
+        outer[x] = inner[x] / values[x] * (1 + 1 / primal[n + x])
+        excess[x] = np.log(values[x]) - primal[n + x]
+    factor = factorise(at, outer, inner, diagonal)
+
+    # Predict with products of 0. Then aim as low as that went well, less its second-order error.
+    targets = np.zeros(size)
+    move, shift = _direction(at, factor, costs, primal, dual, excess, targets)
+    length = min(1.0, _room(primal, move), _room(dual, shift))
+    now = predicted = 0.0
+    for k in range(size):
+        now += primal[k] * dual[k] / scales[k]
+        predicted += (primal[k] + length * move[k]) * (dual[k] + length * shift[k]) / scales[k]
+    aim = max((predicted / now) ** 2, caution) * now / size
+    for k in range(size):
+        targets[k] = aim * scales[k] - length * move[k] * shift[k]
+    move, shift = _direction(at, factor, costs, primal, dual, excess, targets)
+
+    margin = max(min(0.1, now / size), 1e-3, caution)
+    length = min(1.0, (1 - margin) * min(_room(primal, move), _room(dual, shift)))
+    for k in range(size):
+        primal[k] += length * move[k]
+        dual[k] += length * shift[k]
+    return length
+
+
+@formula
+def _direction(
+    at: Evaluation,
+    factor: Any,
+    costs: Floats,
+    primal: Floats,
+    dual: Floats,
+    excess: Floats,
+    targets: Floats,
+) -> tuple[Floats, Floats]:
+    """Newton's direction toward primal·dual = targets, for the primal and for the dual."""
+    n, size = len(costs), len(primal)
+    pull = np.empty(size - n)
+    for x in range(size - n):
+        pull[x] = (targets[n + x] - dual[n + x] * excess[x]) / (primal[n + x] * at.values[x])
+    right = mix(at, pull)
+    for i in range(n):
+        right[i] += targets[i] / primal[i] - costs[i]
+    change = backsolve(factor, right)
+    gain = along(at, change)
+    move, shift = np.empty(size), np.empty(size)
+    for k in range(size):
+        move[k] = change[k] if k < n else gain[k - n] / at.values[k - n] + excess[k - n]
+        shift[k] = (targets[k] - dual[k] * move[k]) / primal[k] - dual[k]
+    return move, shift
+
+
+@formula
+def _room(point: Floats, direction: Floats) -> float:
+    """How far a positive point can go in a direction before an entry reaches 0."""
+    worst = 1e-300
+    for k in range(len(point)):
+        worst = max(worst, -direction[k] / point[k])
+    return 1 / worst

@@ -1,0 +1,52 @@
+"""`solve` and `pitfalls`."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from allocation.batches import solve_batch
+from allocation.interface import Model, Objective, Pitfalls
+from allocation.problem import Method, pose
+from allocation.solution import Solution
+
+
+def solve(
+    model: Model,
+    query: Any = None,
+    *,
+    costs: ArrayLike | None = None,
+    objective: Objective = "fixed-confidence",
+    min_share: float = 0.0,
+    method: Method = "auto",
+    tol: float | None = None,
+) -> Solution:
+    """Find Γ* = max_p min_x C_x(p), the allocation p* that has it, and a proof.
+
+    Args:
+        model: The true means, such as ``Bernoulli([0.5, 0.45])``. Leading dimensions are a batch.
+        query: The question; by default, the model's natural one.
+        costs: The cost of a sample of each arm. The rate is then per unit of cost.
+        objective: "static-budget" reverses the divergence, which gives the error exponent of a
+            fixed allocation.
+        min_share: The least share of the samples that each arm must get.
+        method: "cvxpy" solves an independent conic model, slowly, as a cross-check.
+        tol: The largest `gap` to accept: by default 1e-8, or 1e-4 with cvxpy.
+
+    Raises:
+        TieError: The query has no single answer. In a batch, that row is marked instead.
+        ConvergenceError: The gap could not be brought below `tol`.
+    """
+    problem = pose(model, query, costs, objective, min_share, method, tol)
+    return solve_batch(problem) if model.batch_shape else problem.solve()
+
+
+def pitfalls(
+    model: Model, query: Any = None, *, objective: Objective = "fixed-confidence"
+) -> Pitfalls:
+    """The ways in which the answer could be wrong. `evaluate(p)` gives C_x, ∇C_x and h^x.
+
+    Where several answers are right, it is the best arm or arms, or the query's `answer`.
+    """
+    problem = pose(model, query, objective=objective)
+    problem.refuse_batch("pitfalls")
+    return next(model.pitfalls(problem.query, objective))

@@ -50,9 +50,6 @@ class SparseEvaluation(NamedTuple):
                 change[x] += self.slopes[entry] * direction[self.arms[entry]]
         return change
 
-    def peak(self, shares: Floats) -> Floats:
-        return np.maximum.reduceat(self.slopes / shares[self.arms], self.starts[:-1])
-
     def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> ldl.SparseFactor:
         u, v = np.empty(len(self.arms)), np.empty(len(self.arms))
         for x in range(len(self.values)):
@@ -100,9 +97,6 @@ class DenseEvaluation(NamedTuple):
 
     def along(self, direction: Floats) -> Floats:
         return self.gradients @ direction
-
-    def peak(self, shares: Floats) -> Floats:
-        return (self.gradients / shares).max(axis=1)
 
     def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> "DenseFactor":
         from scipy.linalg import lu_factor

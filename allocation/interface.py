@@ -41,9 +41,6 @@ class Evaluation(Protocol):
     def along(self, direction: Floats) -> Floats:
         """The derivative of each C_x along a direction."""
 
-    def peak(self, shares: Floats) -> Floats:
-        """For each pitfall, the largest ∂_i C_x / shares_i."""
-
     def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> Any:
         """Factor diag + Σ outer_x ∇C_x ∇C_xᵀ − Σ inner_x ∇²C_x; the result has `backsolve`."""
 

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from allocation.interface import Floats
 
-LARGEST = np.finfo(float).max
+LARGEST = 1e50  # so that a squared ratio of two inputs can't overflow
 
 
 class Range(NamedTuple):
@@ -20,10 +21,11 @@ class Range(NamedTuple):
     words: str
 
 
-FINITE = Range(-LARGEST, LARGEST, "finite")
-NON_NEGATIVE = Range(0, LARGEST, "finite and at least 0")
-POSITIVE = Range(math.ulp(0), LARGEST, "finite and positive")
+FINITE = Range(-LARGEST, LARGEST, "finite (at most 1e50 in size)")
+NON_NEGATIVE = Range(0, LARGEST, "at least 0 and finite (at most 1e50)")
+POSITIVE = Range(1 / LARGEST, LARGEST, "positive and finite (from 1e-50 to 1e50)")
 PROBABILITY = Range(0, 1, "between 0 and 1")
+WEIGHT = Range(0, sys.float_info.max, "at least 0 and finite")
 
 
 def array(name: str, given: ArrayLike, allowed: Range) -> Floats:
@@ -74,7 +76,7 @@ def per_arm(name: str, given: ArrayLike, allowed: Range, shape: tuple[int, ...])
 
 def weights(given: ArrayLike, actions: int) -> Floats:
     """Shares or counts, one for each action."""
-    p = array("p", given, NON_NEGATIVE)
+    p = array("p", given, WEIGHT)
     if p.shape != (actions,):
         raise ValueError(f"p must have one entry for each of {actions} arms, not shape {p.shape}")
     return p

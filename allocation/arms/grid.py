@@ -165,13 +165,26 @@ def _try(
     return value
 
 
-def staircase(challenger_mass: Floats, defender_mass: Floats) -> tuple[Ints, Ints]:
-    """Pair two ordered sides quantile by quantile: the north-west corner rule of transport.
+def proposals(
+    challengers: Ints, defenders: Ints, partner: Ints, across: Floats, down: Floats
+) -> tuple[Ints, Ints]:
+    """Pairs worth adding, from the worst partners and from each term's total weight in μ.
 
-    For a one-parameter family two binding pairs never cross, so μ* couples its own marginals in
-    just this way. Estimates of those marginals therefore point to pairs that are about to bind.
+    Tied arms all share one worst partner, so those alone would take a round for each arm. But in a
+    one-parameter family binding pairs never cross: μ* couples its own marginals quantile by
+    quantile. So also couple the terms that fell short, evenly, and all the terms, by weight.
     """
-    across, down = np.cumsum(challenger_mass), np.cumsum(defender_mass)
+    rising, falling = challengers[partner[challengers] >= 0], defenders[partner[defenders] >= 0]
+    pairs = [(rising, partner[rising]), (partner[falling], falling)]
+    pairs.append(_staircase(rising, np.ones(len(rising)), falling, np.ones(len(falling))))
+    if across[challengers].any():
+        pairs.append(_staircase(challengers, across[challengers], defenders, down[defenders]))
+    return np.concatenate([c for c, _ in pairs]), np.concatenate([d for _, d in pairs])
+
+
+def _staircase(first: Ints, mass: Floats, second: Ints, second_mass: Floats) -> tuple[Ints, Ints]:
+    """Couple two ordered sides by the north-west corner rule of optimal transport."""
+    across, down = np.cumsum(mass), np.cumsum(second_mass)
     across, down = across / across[-1], down / down[-1]
     corners = np.union1d(across, down)
-    return np.searchsorted(across, corners), np.searchsorted(down, corners)
+    return first[np.searchsorted(across, corners)], second[np.searchsorted(down, corners)]

@@ -137,10 +137,11 @@ def minimise(family: Family, terms: Records, row: Row, w: Floats) -> tuple[float
     a parabola below f stays above the best value so far, and otherwise halve it.
     """
     start, high = row["low"], row["high"]
-    best, where = math.inf, start
-    stride = distance(start, high)
-    if stride == 0:
+    if start == high:
         return pulls(family, terms, row, w, start)[0], start
+    if row["last"] - row["first"] > 8:
+        start = _worthwhile(family, terms, row, w)
+    best, where, stride = math.inf, start, distance(start, high)
     while stride > 0 and distance(start, high) > 0:
         end = moved(start, stride) if stride < distance(start, high) else high
         width = distance(start, end)
@@ -160,6 +161,26 @@ def minimise(family: Family, terms: Records, row: Row, w: Floats) -> tuple[float
             best, where = value, level
         start, stride = (end, 2 * stride) if settled else (start, width / 2)
     return (best if stride > 0 else math.nan), where
+
+
+@formula
+def _worthwhile(family: Family, terms: Records, row: Row, w: Floats) -> Level:
+    """A level below which the leader alone pays too much. It keeps a long pool from being read."""
+    low, high, leader = row["low"], row["high"], terms[row["first"]]
+    enough = pulls(family, terms, row, w, between(low, high, _weighted_odds(terms, row, w)))[0]
+    for _ in range(30):
+        higher = between(low, high, 3.0)
+        if not w[leader["arm"]] * price(family, leader, higher)[0] > enough:
+            break
+        low = higher
+    return low
+
+
+@formula
+def _weighted_odds(terms: Records, row: Row, w: Floats) -> float:
+    """The weighted mean, which is the best level for a pair from a one-parameter family."""
+    odds = w[terms[row["first"]]["arm"]] / w[terms[row["challenger"]]["arm"]]
+    return odds if 1e-100 < odds < 1e100 else 1.0
 
 
 @formula
@@ -187,12 +208,10 @@ def _descend(
     """Minimise a convex f by balancing the two pulls.
 
     Newton's method runs on the log of their ratio against the log odds of the level, inside a
-    bracket. Near an end the pulls follow power laws, which those logs make straight. The start is
-    the weighted mean, which is exact for a pair from a one-parameter family.
+    bracket. Near an end the pulls follow power laws, which those logs make straight.
     """
     width = distance(low, high)
-    odds = w[terms[row["first"]]["arm"]] / w[terms[row["challenger"]]["arm"]]
-    odds = odds if 1e-100 < odds < 1e100 else 1.0
+    odds = _weighted_odds(terms, row, w) if low == row["low"] and high == row["high"] else 1.0
     below, above = 1e-150, 1e150
     value, level = math.inf, low
     for attempt in range(200):

@@ -19,6 +19,7 @@ from allocation.queries import Query
 SMALL_GRID = 64  # pairs that are quicker to carry than to search
 SHOWN_GRID = 20_000  # past this, results show only the pairs that the solver looked at
 LISTED_GRID = 10_000_000  # past this, listing every pair would take gigabytes
+SMALLEST_RATE = 1e-120  # the weights are its inverse, and get squared
 
 
 class ArmPitfalls(Pitfalls):
@@ -78,12 +79,21 @@ class ArmPitfalls(Pitfalls):
         """Enough weight to cover half of each gap, added in squares as the best arm's is."""
         listed, terms = self.rows, self.table.terms
         prices = self._bracket(listed.copy()).max(axis=1)
+        if prices.min() < SMALLEST_RATE:
+            raise ValueError(
+                f'means are too close to solve: the divergence for "{self[prices.argmin()]}" '
+                f"is below {SMALLEST_RATE:g}"
+            )
         needs = prices.min() / prices
         squares = np.bincount(terms["arm"][listed["challenger"]], needs**2, self.actions)
         pairs = listed["first"] < listed["last"]
         squares += np.bincount(
             terms["arm"][listed["first"][pairs]], needs[pairs] ** 2, self.actions
         )
+        if (listed["last"] - listed["first"] > 1).any():
+            # Twins in a pool can trade shares freely. From an equal start they stay equal.
+            twins = np.unique(self.means, return_inverse=True)[1]
+            squares = np.bincount(twins, squares)[twins]
         return np.where(squares > 0, np.sqrt(squares), needs.min())
 
     def shortlist(self) -> Self:
@@ -99,39 +109,41 @@ class ArmPitfalls(Pitfalls):
     def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
         if self._complete:
             return rate, shortlist
-        rate, partner = self._search(validation.weights(p, self.actions), rate)
-        challengers, defenders = self._sides
-        rising, falling = challengers[partner[challengers] >= 0], defenders[partner[defenders] >= 0]
-        if not len(rising):
+        lowest, partner = self._search(validation.weights(p, self.actions), rate)
+        if lowest == rate:
             return rate, shortlist
-        found = [self._pairs(rising, partner[rising]), self._pairs(partner[falling], falling)]
-
-        # Among tied arms all share one worst partner, so propose pairs that spread the load too.
-        c, d = grid.staircase(np.ones(len(rising)), np.ones(len(falling)))
-        found.append(self._pairs(rising[c], falling[d]))
-        if len(mu):
-            listed, size = shortlist.rows, len(self.table.terms)
-            across = np.bincount(listed["challenger"], mu, size)[challengers]
-            down = np.bincount(listed["first"], mu, size)[defenders]
-            c, d = grid.staircase(across, down)
-            found.append(self._pairs(challengers[c], defenders[d]))
-
-        pairs = np.concatenate(found)
+        listed, size = shortlist.rows, len(self.table.terms)
+        across = np.bincount(listed["challenger"], mu, size)
+        down = np.bincount(listed["first"], mu, size)
+        pairs = self._pairs(*grid.proposals(*self._sides, partner, across, down))
         keys, first = np.unique(self._keys(pairs), return_index=True)
-        new = self._possible(pairs[first[~np.isin(keys, self._keys(shortlist.rows))]])
-        return rate, self._only(np.concatenate([shortlist.rows, new])) if len(new) else shortlist
+        new = self._possible(pairs[first[~np.isin(keys, self._keys(listed))]])
+        if not len(new):
+            return lowest, shortlist
+
+        # Idle pairs fill in the factor. Shed them, but not near the end, where that could cycle.
+        if len(listed) > 2 * size and lowest < rate * (1 - 1e-8):
+            same = np.unique(self._keys(listed), return_inverse=True)[1]
+            carried = np.minimum(across[listed["challenger"]], down[listed["first"]])
+            listed = listed[np.bincount(same, mu)[same] >= 1e-4 * carried]
+        return lowest, self._only(np.concatenate([listed, new]))
 
     def smoothed(self, p: Floats) -> Self:
         if not hasattr(self.family, "least_curvature"):
             return self
         w = validation.weights(p, self.actions)
-        cuts = rows.ridges(self.family, self.table.terms, self.rows, w)
-        kinked = ~np.isnan(cuts)
+        cuts = rows.ridges(
+            self.family, self.table.terms, self.rows, self._possible(self.rows.copy()), w
+        )
+        kinked = ~np.isnan(cuts[:, 0])
         if not kinked.any():
             return self
         lower, upper = self.rows.copy(), self.rows[kinked]
-        lower["high"][kinked] = upper["low"] = cuts[kinked]
-        return self._only(np.concatenate([lower, upper]))
+        lower["high"][kinked] = upper["low"] = cuts[kinked, 1]
+        # Far from the kink a half's minimum sits at the cut, so pin both minima as rows as well.
+        pinned = np.repeat(upper, 2)
+        pinned["low"] = pinned["high"] = cuts[kinked, ::2].ravel()
+        return self._only(np.concatenate([lower, upper, pinned]))
 
     def listing(self, shortlist: Self, mu: Floats) -> tuple[Self, Floats]:
         if shortlist is self:

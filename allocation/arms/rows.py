@@ -10,16 +10,18 @@ from allocation.arms.levels import (
     distance,
     limit,
     minimise,
-    moved,
     pooled,
     price,
     pulls,
+    rise,
     span,
 )
 from allocation.arms.terms import Records
 from allocation.compiled import kernel
 from allocation.families import Family
 from allocation.interface import Floats, Ints
+
+POOLED_ENTRIES = 20_000_000  # each takes about 60 bytes while solving
 
 
 @kernel
@@ -46,7 +48,7 @@ def bracket(family: Family, terms: Records, rows: Records, floor: float, ceiling
             continue
         middle = between(low, high, 1.0)
         prices[x, 0] = price(family, challenger, middle)[0]
-        if pooled(terms, row, middle) > row["first"]:
+        if row["first"] < row["last"] and rise(terms[row["first"]], middle) < 0:
             prices[x, 1] = price(family, terms[row["first"]], middle)[0]
     return prices
 
@@ -66,6 +68,10 @@ def evaluate(
         values[x], levels[x] = minimise(family, terms, rows[x], w)
         starts[x + 1] = starts[x] + 1 + pooled(terms, rows[x], levels[x]) - rows[x]["first"]
 
+    if starts[-1] > POOLED_ENTRIES:
+        raise ValueError(
+            "too many near-equal arms are pooled: the limit is 20 million in all pitfalls"
+        )
     arms = np.empty(starts[-1], np.int64)
     slopes, bends = np.empty(starts[-1]), np.empty(starts[-1])
     for x in range(len(rows)):
@@ -84,27 +90,40 @@ def evaluate(
 
 
 @kernel
-def ridges(family: Family, terms: Records, rows: Records, w: Floats) -> np.ndarray:
-    """For each row whose C_x has a kink near w, a level between its two minima; NaN for the rest.
+def ridges(family: Family, terms: Records, rows: Records, uncut: Records, w: Floats) -> np.ndarray:
+    """For each row whose C_x has a kink near w, its two minima and a level between; else NaN.
 
-    At a kink the best level jumps. So nudge the challenger's weight both ways, by less and less,
-    and look for a ridge of f between the two levels.
+    At a kink the best level jumps. So scale the challenger's weight over a window, wide at first,
+    and bisect toward the largest move of the level. If that move lasts, it has a ridge of f in it.
+    A jump to an earlier cut doesn't count, since the piece beyond that cut is lower still.
     """
-    cuts = np.full(len(rows), complex(math.nan, 0.0))
-    nudged = w.copy()
+    cuts, scaled = np.full((len(rows), 3), complex(math.nan, 0.0)), w.copy()
     for x in range(len(rows)):
         row = rows[x]
         arm = terms[row["challenger"]]["arm"]
-        for digits in range(8):
-            factor = 1 + 0.1**digits
-            nudged[arm] = w[arm] * factor
-            low = minimise(family, terms, row, nudged)[1]
-            nudged[arm] = w[arm] / factor
-            high = minimise(family, terms, row, nudged)[1]
-            nudged[arm] = w[arm]
-            middle = moved(low, distance(low, high) / 2)
-            sides = max(pulls(family, terms, row, w, low)[0], pulls(family, terms, row, w, high)[0])
-            if pulls(family, terms, row, w, middle)[0] > sides * (1 + PRECISION):
-                cuts[x] = middle
+        for window in (8.0, 2.0, 0.3, 3e-2, 1e-3, 1e-5):
+            heavy, light = window, -window
+            scaled[arm] = w[arm] * math.exp(heavy)
+            low = minimise(family, terms, row, scaled)[1]
+            scaled[arm] = w[arm] * math.exp(light)
+            high = minimise(family, terms, row, scaled)[1]
+            smooth = distance(low, high) / 16
+            while distance(low, high) > smooth > 0 and heavy - light > window * 1e-4:
+                scaled[arm] = w[arm] * math.exp((heavy + light) / 2)
+                level = minimise(family, terms, row, scaled)[1]
+                if distance(low, level) > distance(level, high):
+                    high, light = level, (heavy + light) / 2
+                else:
+                    low, heavy = level, (heavy + light) / 2
+            if low == row["low"] != uncut[x]["low"] or high == row["high"] != uncut[x]["high"]:
+                continue
+            middle = between(low, high, 1.0)
+            sides = max(
+                pulls(family, terms, row, scaled, low)[0],
+                pulls(family, terms, row, scaled, high)[0],
+            )
+            if pulls(family, terms, row, scaled, middle)[0] > sides * (1 + PRECISION):
+                cuts[x, 0], cuts[x, 1], cuts[x, 2] = low, middle, high
                 break
+        scaled[arm] = w[arm]
     return cuts

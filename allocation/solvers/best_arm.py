@@ -14,9 +14,9 @@ import math
 
 import numpy as np
 
-from allocation.arms.levels import Level, distance, exact_sum
+from allocation.arms.levels import distance, exact_sum
 from allocation.compiled import formula, kernel
-from allocation.families import Family, divergence, reach
+from allocation.families import Family, Jet, divergence, reach
 from allocation.interface import Floats, Ints
 
 STEPS = 25
@@ -67,18 +67,14 @@ def _solve_row(
     # The nearest Gaussian has each arm's curvature halfway along the pair's range.
     for x in range(len(odds)):
         j = x + (x >= b)
-        top, width = _range(family, means[b], means[j], sign, epsilon)
+        width, own, other = _meet(
+            family, first + b, first + j, means[b], means[j], sign, epsilon, 0.5
+        )
         if not width > 0:
             return 0.0, math.inf
-        own = abs(divergence(family, first + b, means[b], top.real, top.imag - sign * width / 2)[2])
-        lift = exact_sum(top.real, sign * epsilon)
-        step = lift.imag + top.imag - sign * width / 2
-        other = (
-            abs(divergence(family, first + j, means[j], lift.real, step)[2])
-            if epsilon or len(family)
-            else own
-        )
-        values[x], growth[x] = own * width * width / 2, costs[j] / costs[b] * own / other
+        values[x], growth[x] = own[2] * width * width / 2, costs[j] * own[2] / (costs[b] * other[2])
+        if not growth[x] > 0:  # an exponential arm is not convex that far out
+            growth[x] = costs[j] / costs[b]
     _gaussian_odds(values, growth, odds)
 
     for _ in range(STEPS):
@@ -86,19 +82,16 @@ def _solve_row(
         balance = total = cost = tilt = lean = 0.0
         for x in range(len(odds)):
             j = x + (x >= b)
-            top, width = _range(family, means[b], means[j], sign, epsilon)
-            fall = width * odds[x] / (1 + odds[x])
-            own = divergence(family, first + b, means[b], top.real, top.imag - sign * fall)
-            lift = exact_sum(top.real, sign * epsilon)
-            other = divergence(
-                family, first + j, means[j], lift.real, lift.imag + top.imag - sign * fall
+            rest = 1 / (1 + odds[x])
+            width, own, other = _meet(
+                family, first + b, first + j, means[b], means[j], sign, epsilon, odds[x] * rest
             )
             down, up, inverse = -sign * own[1], sign * other[1], 1 / other[0]
             p[j], mu[x] = down / up, costs[j] * inverse
             values[x] = own[0] + p[j] * other[0]
 
             # Derivatives in the log odds: of log(value), and of this rival's part of F.
-            speed = fall / (1 + odds[x])
+            speed = width * odds[x] * rest * rest
             growth[x] = values[x] * up / (other[0] * speed * (own[2] + p[j] * other[2]))
             part = own[0] * mu[x]
             response = mu[x] * speed * (down + own[0] * up * inverse) * growth[x]
@@ -113,8 +106,8 @@ def _solve_row(
             _normalise(mu)
             return lowest / (cost + costs[b]), max(balance, 1.0) / total
 
-        # Linearise 1/value and 1/√F, which are nearly straight, and solve for the new y.
-        y = (lean + 2 * balance * costs[b] * (1 - math.sqrt(balance)) * lean / tilt) / tilt
+        # Solve the linearised equations for the new y, using 1/√F since it is nearly straight.
+        y = lean / tilt * (1 + 2 * balance * costs[b] * (1 - math.sqrt(balance)) / tilt)
         for x in range(len(odds)):
             change = min(max((y / values[x] - 1) * growth[x], -3.0), 3.0)
             odds[x] *= 1 + change if change > 0 else 1 / (1 - change)
@@ -122,18 +115,30 @@ def _solve_row(
 
 
 @formula
-def _range(
-    family: Family, best: float, rival: float, sign: float, epsilon: float
-) -> tuple[Level, float]:
-    """Where the best arm's alternative can start, and how far it can usefully fall."""
-    top, bottom = complex(best, 0.0), exact_sum(rival, -sign * epsilon)
-    low, high = reach(family, best)
-    edge = complex(low if sign > 0 else high, 0.0)
-    bottom = edge if sign * distance(bottom, edge) > 0 else bottom
-    low, high = reach(family, rival)
-    edge = exact_sum(high if sign > 0 else low, -sign * epsilon)
-    top = edge if sign * distance(edge, top) > 0 else top
-    return top, sign * distance(bottom, top)
+def _meet(
+    family: Family,
+    b: int,
+    j: int,
+    best: float,
+    rival: float,
+    sign: float,
+    epsilon: float,
+    share: float,
+) -> tuple[float, Jet, Jet]:
+    """The width of a pair's range of levels, and each arm's divergence that share of the way down."""
+    top, bottom = complex(best, 0.0), complex(rival, 0.0)
+    if epsilon > 0:  # the family's range may cut off either end
+        bottom = exact_sum(rival, -sign * epsilon)
+        low, high = reach(family, best)
+        edge = complex(low if sign > 0 else high, 0.0)
+        bottom = edge if sign * distance(bottom, edge) > 0 else bottom
+        low, high = reach(family, rival)
+        edge = exact_sum(high if sign > 0 else low, -sign * epsilon)
+        top = edge if sign * distance(edge, top) > 0 else top
+    width, lifted = sign * distance(bottom, top), exact_sum(top.real, sign * epsilon)
+    step = top.imag - sign * width * share
+    own = divergence(family, b, best, top.real, step)
+    return width, own, divergence(family, j, rival, lifted.real, lifted.imag + step)
 
 
 @formula

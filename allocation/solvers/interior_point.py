@@ -5,6 +5,7 @@ bring every C_x to 1. That is a smooth convex problem, and its multipliers are Î
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,87 +15,80 @@ from allocation.evaluations import SparseEvaluation
 from allocation.interface import Evaluation, Floats, Pitfalls
 from allocation.solvers import newton
 
-ROUNDS = 100
-ITERATIONS = 200
-PATIENCE = 20  # iterations in which the gap doesn't halve before a run is given up
-CAUTIONS = (0.0, 0.1, 0.4)  # after a run stalls, the next keeps nearer the central path
-OVERSHOOT = 1e-3  # the last digits are cheap, so aim this far below the tolerance
-STATS = []
+ROUNDS = 200
+ITERATIONS = 300
+
+
+class Pace(NamedTuple):
+    caution: float
+    """How near the central path to keep, from 0 to 1."""
+    goal: float
+    """The gap to head for, as a share of the tolerance."""
+    patience: int
+    """How many iterations may pass without halving the gap."""
+
+
+PACES = (Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60))  # a stall slows the next run
 
 
 def solve(
     pitfalls: Pitfalls, costs: Floats, min_share: float, tol: float, to_beat: float = 0.0
 ) -> Certified:
-    """The last result found. It returns early once its upper bound falls below `to_beat`."""
-    shortlist, cautions = pitfalls.shortlist(), list(CAUTIONS)
-    for _ in range(ROUNDS):
-        result = _run(shortlist, costs, min_share, cautions[0], tol, to_beat)
+    """The best result found. It returns early once its upper bound falls below `to_beat`."""
+    shortlist, paces, results = pitfalls.shortlist(), list(PACES), []
+    while paces and len(results) < ROUNDS:
+        result = _run(shortlist, costs, min_share, paces[0], tol, to_beat)
         stalled, cost = result.gap > tol / 10, float(costs @ result.p)
         rate, revised = pitfalls.review(shortlist, result.p, result.mu, result.gamma * cost)
-        result = result._replace(gamma=rate / cost)
+        results.append(result := result._replace(gamma=rate / cost))
         if result.gap <= tol / 10 or result.upper < to_beat:
-            break
+            return result
         if stalled:
             revised = revised.smoothed(result.p)
         if revised is shortlist:
-            del cautions[0]
-            if result.gap <= tol or not cautions:
-                break
+            del paces[0]
         shortlist = revised
-    return result
+    return min(results, key=lambda result: result.gap)
 
 
 def _run(
-    pitfalls: Pitfalls, costs: Floats, min_share: float, caution: float, tol: float, to_beat: float
+    pitfalls: Pitfalls, costs: Floats, min_share: float, pace: Pace, tol: float, to_beat: float
 ) -> Certified:
     """Solve for a fixed list of pitfalls, and return the iterate with the smallest gap."""
-    count = len(pitfalls)
+    count, equal = len(pitfalls), np.full(len(costs), 1 / len(costs))
     if count == 0:
-        return Certified(
-            math.inf, math.inf, np.full(len(costs), 1 / len(costs)), np.zeros(0), pitfalls
-        )
-    problem = _Floored(pitfalls, costs, min_share) if min_share else _Plain(pitfalls, costs)
-    at = problem.evaluate(problem.start)
-    primal, dual = _start(at, problem.start, problem.costs, count)
-    scales, n = primal * dual, len(problem.costs)
+        return Certified(math.inf, math.inf, equal, np.zeros(0), pitfalls)
+    form = _Floored(pitfalls, costs, min_share) if min_share else _Plain(pitfalls, costs)
+    n = len(form.costs)
+
+    # Start inside the feasible set, with half the cost spread evenly and all products equal.
+    prices = (1 - len(costs) * min_share) * costs + min_share * costs.sum()
+    w = pitfalls.guess() / np.sqrt(prices)
+    w = form.variables(w + prices @ w * equal / prices)
+    w *= 1.5 / form.evaluate(w).values[:count].min()
+    at = form.evaluate(w)
+    primal = np.concatenate([w, np.log(at.values)])
+    dual = form.costs @ w / len(primal) / primal
     step, bounds = _COMPILED if isinstance(at, SparseEvaluation) else (newton.step, _bounds)
 
+    best = Certified(0.0, math.inf, equal, np.zeros(count), pitfalls)
     best_gap, mark, waited = math.inf, math.inf, 0
-    for iteration in range(ITERATIONS):
-        if not 0 < primal.min() <= primal.max() < math.inf:
-            break
-        at = problem.evaluate(primal[:n])
-        feasible = problem.feasible(at, primal[:n])
-        gamma, upper, mu = bounds(feasible, dual[n : n + count], costs, min_share)
+    for _ in range(ITERATIONS):
+        gamma, upper, mu = bounds(
+            feasible := form.feasible(at, w), dual[n : n + count], costs, min_share
+        )
         gap = relative_gap(gamma, upper)
-        if gap < best_gap or upper < to_beat or iteration == 0:
+        if gap < best_gap or upper < to_beat:
             best, best_gap = Certified(gamma, upper, feasible.p, mu, pitfalls), gap
         mark, waited = (gap, 0) if gap < mark / 2 else (mark, waited + 1)
-        patience = 2 if best_gap <= tol / 10 else PATIENCE
-        if gap <= tol * OVERSHOOT or upper < to_beat or waited >= patience:
+        patience = 2 if best_gap <= tol / 10 else pace.patience
+        if gap <= tol * min(10 * pace.goal, 0.5) or upper < to_beat or waited >= patience:
             break
-        length = step(at, problem.costs, primal, dual, scales, caution)
-        if DEBUG:
-            print(
-                iteration,
-                f"{gap:.2e} {length:.3f} {(primal * dual / scales).mean():.2e} {(primal * dual).sum() / (problem.costs @ primal[:n]):.2e}",
-                gamma,
-                upper,
-            )
-    STATS.append((iteration, best_gap, count))
+        length = step(at, form.costs, primal, dual, pace.caution, pace.goal * tol)
+        if not (length > 0 and 0 < primal @ dual < math.inf):
+            break
+        at = form.evaluate(w := primal[:n])
     return best._replace(p=best.p / best.p.sum())
-
-
-DEBUG = False
-
-
-def _start(at: Evaluation, w: Floats, costs: Floats, count: int) -> tuple[Floats, Floats]:
-    """Scale w until it is feasible, and give each pitfall what its tightest arm can bear."""
-    scale = 1.5 / at.values[:count].min()
-    values = at.values.copy()
-    values[:count] *= scale
-    nu = scale * at.values / at.peak(costs)
-    return np.concatenate([scale * w, np.log(values)]), np.concatenate([costs / 2, nu / 2])
 
 
 def _bounds(
@@ -120,7 +114,10 @@ class _Plain:
     """The variables are the weights."""
 
     def __init__(self, pitfalls: Pitfalls, costs: Floats) -> None:
-        self.pitfalls, self.costs, self.start = pitfalls, costs, pitfalls.guess()
+        self.pitfalls, self.costs = pitfalls, costs
+
+    def variables(self, w: Floats) -> Floats:
+        return w
 
     def evaluate(self, w: Floats) -> Evaluation:
         return self.pitfalls.evaluate(w)
@@ -139,8 +136,9 @@ class _Floored:
     def __init__(self, pitfalls: Pitfalls, costs: Floats, min_share: float) -> None:
         self.pitfalls, self.costs = pitfalls, np.append(costs, costs.sum())
         self.ratio = min_share / max(1 - len(costs) * min_share, 1e-15)
-        guess = pitfalls.guess()
-        self.start = np.append(guess + min_share * guess.sum(), 4 * self.ratio * guess.sum())
+
+    def variables(self, z: Floats) -> Floats:
+        return np.append(z, 2 * self.ratio * z.sum())
 
     def evaluate(self, variables: Floats) -> Evaluation:
         z, floor = variables[:-1], variables[-1]

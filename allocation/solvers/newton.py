@@ -36,22 +36,26 @@ def backsolve(factor: Any, right: Floats) -> Floats:
 
 
 def step(
-    at: Evaluation, costs: Floats, primal: Floats, dual: Floats, scales: Floats, caution: float
+    at: Evaluation, costs: Floats, primal: Floats, dual: Floats, caution: float, goal: float
 ) -> float:
     """Move `primal` and `dual` in place, and return the share of the full step that was taken.
 
-    The central path holds each product primal·dual in proportion to its entry of `scales`. With
-    scales that follow the shares, an arm that needs 1e-18 of the samples converges with the rest.
+    The products primal·dual are aimed at no less than `caution` times their present sum, nor less
+    than `goal` times the cost: much lower, and rounding in C_x would outweigh the slacks.
     """
     n, size, values = len(costs), len(primal), at.values
-    outer, inner, diagonal = np.empty(size - n), np.empty(size - n), np.empty(n)
-    excess = np.empty(size - n)
+    outer, inner, excess = np.empty(size - n), np.empty(size - n), np.empty(size - n)
+    diagonal, cost = np.empty(n), 0.0
     for i in range(n):
         diagonal[i] = dual[i] / primal[i]
+        cost += costs[i] * primal[i]
     for x in range(size - n):
+        # A slack smaller than the last step's error would pin the next step to a stale boundary.
+        height = np.log(values[x])
+        primal[n + x] = max(primal[n + x], abs(height))
+        excess[x] = height - primal[n + x]
         inner[x] = dual[n + x] / values[x]
         outer[x] = inner[x] / values[x] * (1 + 1 / primal[n + x])
-        excess[x] = np.log(values[x]) - primal[n + x]
     factor = factorise(at, outer, inner, diagonal)
 
     # Predict with products of 0. Then aim as low as that went well, less its second-order error.
@@ -60,14 +64,14 @@ def step(
     length = min(1.0, _room(primal, move), _room(dual, shift))
     now = predicted = 0.0
     for k in range(size):
-        now += primal[k] * dual[k] / scales[k]
-        predicted += (primal[k] + length * move[k]) * (dual[k] + length * shift[k]) / scales[k]
-    aim = max((predicted / now) ** 2, caution) * now / size
+        now += primal[k] * dual[k]
+        predicted += (primal[k] + length * move[k]) * (dual[k] + length * shift[k])
+    aim = max(max((predicted / now) ** 2, caution) * now, goal * cost) / size
     for k in range(size):
-        targets[k] = aim * scales[k] - length * move[k] * shift[k]
+        targets[k] = aim - length * move[k] * shift[k]
     move, shift = _direction(at, factor, costs, primal, dual, excess, targets)
 
-    margin = max(min(0.1, now / size), 1e-3, caution)
+    margin = max(min(0.1, now / cost), 1e-3, caution)
     length = min(1.0, (1 - margin) * min(_room(primal, move), _room(dual, shift)))
     for k in range(size):
         primal[k] += length * move[k]

@@ -1,0 +1,8 @@
+"""The `allocate` command."""
+
+from allocation.cli.allocate import allocate
+from allocation.cli.terminal import run
+
+
+def main() -> None:
+    run(allocate, name="allocate")

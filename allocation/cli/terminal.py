@@ -1,0 +1,42 @@
+"""Run a command so that the terminal sees plain text, and every error is one line."""
+
+import io
+import re
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+import typer
+
+import allocation as al
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def literal(text: str) -> str:
+    """Spell out the characters that a terminal would obey, such as escapes and newlines."""
+    return CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def run(command: Callable[..., None], name: str) -> NoReturn:
+    """Call `command` with the process's arguments, and exit: 2 for bad input, 1 for a failure."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.command(no_args_is_help=False)(command)
+    try:
+        sys.exit(app(prog_name=name, standalone_mode=False))
+    except typer.TyperException as error:
+        message, status = error.format_message(), 2
+    except ValueError as error:
+        message, status = str(error), 2
+    except OSError as error:
+        message, status = f"{error.filename or 'output'}: {error.strerror}", 2
+    except MemoryError:
+        message, status = "the problem does not fit in memory", 1
+    except al.ConvergenceError as error:
+        message, status = str(error), 1
+    except Exception as error:
+        message, status = f"internal error, please report it: {error!r}", 1
+    print(f"{name}: {literal(message)}", file=sys.stderr)
+    sys.exit(status)

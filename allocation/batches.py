@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from allocation.errors import ConvergenceError, TieError
-from allocation.interface import Pitfalls
+from allocation.interface import Floats, Pitfalls
 from allocation.problem import Problem
 from allocation.solution import Solution
+from allocation.solvers import best_arm
 
 CHUNK = 50_000  # means that a thread takes at a time
 
@@ -31,54 +32,75 @@ class BatchPitfalls:
 
 
 def solve_batch(problem: Problem) -> Solution:
-    shape, arms, query = problem.model.batch_shape, problem.model.actions, problem.query
-    flat = problem.row(np.ones(shape, bool))
-    count = flat.model.batch_shape[0]
-    blank = np.array(query.blank(arms))
-    answers = np.full((count, *blank.shape), blank)
-    p, bounds, tied = np.empty((count, arms)), np.zeros((count, 2)), np.zeros(count, bool)
-    reduce = (
-        arms > 1
-        and problem.reducible
-        and query.answer is None
-        and (query.epsilon == 0 or problem.symmetric)
-    )
-    mu = np.zeros((count, arms - 1 if reduce else 0))
-    weights = {}
-
-    def solve_chunk(rows: slice) -> None:
-        if reduce:
-            chunk = flat.row(rows)
-            answers[rows] = arms - 1 - (query.sign * chunk.model.means[:, ::-1]).argmax(axis=1)
-            p[rows], mu[rows], bounds[rows] = chunk.reduce(answers[rows])
-        gamma, upper = bounds[rows].T
-        certified = (gamma > 0) & (abs(upper - gamma) <= problem.tol * gamma)
-        for row in rows.start + np.flatnonzero(~certified):
-            try:
-                one = flat.row(row).solve()
-            except TieError:
-                answers[row], p[row], bounds[row], tied[row] = blank[()], np.nan, np.nan, True
-            except (ValueError, ConvergenceError) as error:
-                place = ", ".join(map(str, np.unravel_index(row, shape)))
-                raise type(error)(f"in row {place}: {error}") from None
-            else:
-                answers[row], p[row], weights[row] = one.answer, one.p, one.mu
-                bounds[row] = one.gamma, one.upper
-
-    size = max(1, CHUNK // arms) if reduce else 8
+    batch = _Batch(problem)
+    size = max(1, CHUNK // problem.model.actions) if batch.reduce else 8
+    chunks = (slice(row, row + size) for row in range(0, len(batch.p), size))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(solve_chunk, (slice(row, row + size) for row in range(0, count, size))))
+        list(pool.map(batch.solve, chunks))
+    return batch.solution()
 
-    if weights:
-        mu = np.pad(mu, [(0, 0), (0, max(0, max(map(len, weights.values())) - mu.shape[1]))])
-    for row, one_mu in weights.items():
-        mu[row] = np.pad(one_mu, (0, mu.shape[1] - len(one_mu)))
-    mu[tied] = np.nan
-    gamma, upper = bounds[:, 0].copy(), bounds.max(axis=1)
-    gap = np.divide(upper, gamma, out=np.ones(count), where=upper != gamma) - 1
 
-    def shaped(rows: np.ndarray) -> np.ndarray:
-        return rows.reshape(*shape, *rows.shape[1:])
+class _Batch:
+    """The results of a batch, one row for each instance. Threads fill different rows."""
 
-    numbers = map(shaped, (gamma, upper, gap, p, mu))
-    return Solution(*numbers, BatchPitfalls(problem), shaped(answers), query.note, shaped(tied))
+    def __init__(self, problem: Problem) -> None:
+        arms, query = problem.model.actions, problem.query
+        costs = problem.costs if problem.costs.ndim == 1 else problem.costs.reshape(-1, arms)
+        self.problem, self.flat = (
+            problem,
+            problem._replace(model=problem.model.flattened(), costs=costs),
+        )
+        self.reduce = problem.reducible and problem.best_is_easiest
+        (count,), self.blank = self.flat.model.batch_shape, np.array(query.blank(arms))
+        self.answers = np.full((count, *self.blank.shape), self.blank)
+        self.gamma, self.upper, self.tied = np.zeros(count), np.zeros(count), np.zeros(count, bool)
+        self.p, self.mu = np.empty((count, arms)), np.empty((count, arms - 1 if self.reduce else 0))
+        self.other_mu: dict[int, Floats] = {}  # of rows solved one by one, whose lengths may differ
+
+    def solve(self, rows: slice) -> None:
+        gamma, upper = self.gamma[rows], self.upper[rows]
+        if self.reduce:
+            model, query, costs, objective, *_ = self.flat.row(rows)
+            given = model.means, costs.reshape(-1, model.actions), query.sign, float(query.epsilon)
+            found = self.p[rows], self.mu[rows], gamma, upper, self.answers[rows]
+            best_arm.solve_rows(model.family(objective), *given, *found)
+        certified = (gamma > 0) & (abs(upper - gamma) <= self.problem.tol * gamma)
+        for row in rows.start + np.flatnonzero(~certified):
+            self._solve_one(row)
+
+    def _solve_one(self, row: int) -> None:
+        try:
+            one = self.flat.row(row).solve()
+        except TieError:
+            self.gamma[row] = self.upper[row] = self.p[row] = np.nan
+            self.answers[row], self.tied[row] = self.blank[()], True
+        except (ValueError, ConvergenceError) as error:
+            place = ", ".join(map(str, np.unravel_index(row, self.problem.model.batch_shape)))
+            raise type(error)(f"in row {place}: {error}") from None
+        else:
+            self.gamma[row], self.upper[row], self.p[row] = one.gamma, one.upper, one.p
+            self.answers[row], self.other_mu[row] = one.answer, one.mu
+
+    def solution(self) -> Solution:
+        gamma, upper, mu = self.gamma, np.maximum(self.upper, self.gamma), self.mu
+        gap = np.divide(upper, gamma, out=np.ones(len(gamma)), where=upper != gamma) - 1
+        if not self.reduce:
+            mu = np.empty((len(gamma), max(map(len, self.other_mu.values()), default=0)))
+        for row, weights in self.other_mu.items():
+            mu[row, : len(weights)], mu[row, len(weights) :] = weights, 0
+        mu[self.tied] = np.nan
+
+        def shaped(rows: np.ndarray) -> Any:
+            return rows.reshape(*self.problem.model.batch_shape, *rows.shape[1:])
+
+        return Solution(
+            gamma=shaped(gamma),
+            upper=shaped(upper),
+            gap=shaped(gap),
+            p=shaped(self.p),
+            mu=shaped(mu),
+            pitfalls=BatchPitfalls(self.problem),
+            answer=shaped(self.answers),
+            note=self.problem.query.note,
+            tied=shaped(self.tied),
+        )

@@ -1,4 +1,4 @@
-"""Three decorators from which all compiled code is composed.
+"""The decorators from which all compiled code is composed.
 
 A *part* (a family, an evaluation) is a NamedTuple with plain methods. A `formula` is plain Python
 that compiled code can call too, a `generic` calls a part's method from either side, and a `kernel`
@@ -23,6 +23,11 @@ OPTIONS = {"error_model": "numpy"}  # x/0 is inf or NaN, not an exception
 def formula(function: F) -> F:
     """Leave a function as it is for Python, and let compiled code call it."""
     return cast(F, register_jitable(**OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A `formula` for the innermost loops, where a call would cost as much as its work."""
+    return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
 def generic(default: F) -> F:

@@ -7,7 +7,7 @@ their relative accuracy, however small they are.
 import math
 from typing import Any, NamedTuple
 
-from allocation.compiled import formula, generic
+from allocation.compiled import generic, inlined
 from allocation.interface import Floats
 
 Family = Any
@@ -138,7 +138,7 @@ class ReversedExponentialKL(NamedTuple):
         return 0.0, math.inf
 
 
-@formula
+@inlined
 def _poisson(mean: float, point: float, shift: float) -> Jet:
     if mean == 0:
         return max(point, 0.0), 1.0, 0.0
@@ -148,7 +148,7 @@ def _poisson(mean: float, point: float, shift: float) -> Jet:
     return _deviance(mean, point, shift), shift * inverse, mean * inverse * inverse
 
 
-@formula
+@inlined
 def _reversed_poisson(mean: float, point: float, shift: float) -> Jet:
     if point <= 0:
         return mean, -math.inf, math.inf
@@ -158,7 +158,7 @@ def _reversed_poisson(mean: float, point: float, shift: float) -> Jet:
     return _deviance(point, mean, -shift), slope, 1 / point
 
 
-@formula
+@inlined
 def _deviance(x: float, y: float, shift: float) -> float:
     """x log(x/y) − x + y for positive x and y = x + shift, free of cancellation.
 

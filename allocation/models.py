@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -47,10 +47,17 @@ class Arms(Model):
 
     def row(self, index: Any) -> Self:
         """Part of a batch, by an index into its leading dimensions."""
+        return self._mapped(lambda values: values[index])
+
+    def flattened(self) -> Self:
+        """The same batch, with one leading dimension."""
+        return self._mapped(lambda values: values.reshape(-1, self.actions))
+
+    def _mapped(self, change: Callable[[Floats], Floats]) -> Self:
         part = copy.copy(self)
         for field in dataclasses.fields(self):
             object.__setattr__(
-                part, field.name, validation.frozen(getattr(self, field.name)[index])
+                part, field.name, validation.frozen(change(getattr(self, field.name)))
             )
         return part
 

@@ -1,14 +1,16 @@
 """A model, a query and their options, checked; and the choice of a solver for them."""
 
+import functools
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.certificate import Certified
+from allocation.arms.pitfalls import ArmPitfalls
+from allocation.certificate import Certified, relative_gap
 from allocation.errors import ConvergenceError
-from allocation.interface import Floats, Ints, Model, Objective, Pitfalls
+from allocation.interface import Floats, Model, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.queries import BestArm
 from allocation.solution import Solution
@@ -30,13 +32,19 @@ class Problem(NamedTuple):
 
     def solve(self) -> Solution:
         """Solve one instance."""
+        if self.reducible and self.best_is_easiest:  # the usual case, in the fewest Python calls
+            family = self.model.family(self.objective)
+            p, mu, gamma, upper, answer = self._reduce(family, best_arm.THE_BEST)
+            if (gap := relative_gap(gamma, upper)) <= self.tol:
+                shown = ArmPitfalls(family, self.model.means, self.query, answer)
+                return Solution(gamma, max(upper, gamma), gap, p, mu, shown, answer)
         pitfalls, best = self.certify()
-        shown, mu = pitfalls.listing(best.shortlist, best.mu)
+        listed, mu = pitfalls.listing(best.shortlist, best.mu)
         upper, note = max(best.upper, best.gamma), getattr(self.query, "note", "")
-        return Solution(best.gamma, upper, best.gap, best.p, mu, shown, pitfalls.answer, note)
+        return Solution(best.gamma, upper, best.gap, best.p, mu, listed, pitfalls.answer, note)
 
     def certify(self) -> tuple[Pitfalls, Certified]:
-        """Solve one instance for its easiest right answer. The upper bound covers them all."""
+        """Solve for the easiest right answer. The upper bound covers them all."""
         contenders = self.model.contenders(self.query, self.objective, self.costs)
         winner = next(contenders)
         best = self.certify_answer(winner)
@@ -50,16 +58,15 @@ class Problem(NamedTuple):
 
     def certify_answer(self, pitfalls: Any, to_beat: float = 0.0) -> Certified:
         """Solve for one answer, or show that its rate is below `to_beat`."""
+        if self.reducible:
+            p, mu, gamma, upper, _ = self._reduce(pitfalls.family, pitfalls.answer)
+            if relative_gap(gamma, upper) <= self.tol:
+                return Certified(gamma, upper, p, mu, pitfalls)
         if self.method == "cvxpy":
             from allocation.solvers import conic
 
             result = conic.solve(pitfalls, self.costs, self.min_share)
         else:
-            if self.reducible:
-                p, mu, bounds = self.reduce(np.array([pitfalls.answer]))
-                result = Certified(bounds.item(0), bounds.item(1), p[0], mu[0], pitfalls)
-                if result.gap <= self.tol:
-                    return result
             with np.errstate(all="ignore"):  # an overflow ends in a failed certificate
                 result = interior_point.solve(
                     pitfalls, self.costs, self.min_share, self.tol, to_beat
@@ -67,9 +74,28 @@ class Problem(NamedTuple):
         if not (result.gap <= self.tol or result.upper < to_beat):
             raise ConvergenceError(
                 f"could not reach tol={self.tol:g}: the best rate is only known to lie "
-                f"between {result.gamma:.12g} and {result.upper:.12g}"
+                f"between {result.gamma:.15g} and {result.upper:.15g}"
             )
         return result
+
+    @property
+    def reducible(self) -> bool:
+        """Whether the one-equation reduction applies."""
+        return (
+            type(self.query) is BestArm
+            and self.method == "auto"
+            and self.min_share == 0
+            and isinstance(self.model, Arms)
+            and self.model.one_minimum(self.objective, self.query.epsilon)
+        )
+
+    @property
+    def best_is_easiest(self) -> bool:
+        """Whether `BestArm` has one right answer, or arms that differ only in their means."""
+        if self.query.answer is not None or self.query.epsilon == 0:
+            return self.query.answer is None
+        traits = (self.costs, getattr(self.model, "sd", self.costs))
+        return all((trait == trait[..., :1]).all() for trait in traits)
 
     def row(self, index: Any) -> "Problem":
         """Part of a batch."""
@@ -80,39 +106,11 @@ class Problem(NamedTuple):
         if self.model.batch_shape:
             raise ValueError(f"{name} takes one instance, not a batch of {self.model.batch_shape}")
 
-    @property
-    def symmetric(self) -> bool:
-        """Whether the arms differ in nothing but their means."""
-        traits = (self.costs, getattr(self.model, "sd", self.costs))
-        return all((trait == trait[..., :1]).all() for trait in traits)
-
-    @property
-    def reducible(self) -> bool:
-        """Whether the one-equation reduction applies."""
-        return (
-            isinstance(self.query, BestArm)
-            and isinstance(self.model, Arms)
-            and self.method == "auto"
-            and self.min_share == 0
-            and self.model.one_minimum(self.objective, self.query.epsilon)
-        )
-
-    def reduce(self, best: Ints) -> tuple[Floats, Floats, Floats]:
-        """p, μ and the bounds of each row by the one-equation reduction."""
-        rows, arms = len(best), self.model.actions
-        p, mu, bounds = np.empty((rows, arms)), np.empty((rows, arms - 1)), np.empty((rows, 2))
-        best_arm.solve_rows(
-            self.model.family(self.objective),
-            self.model.means.reshape(rows, arms),
-            self.costs.reshape(-1, arms),
-            best,
-            self.query.sign,
-            float(self.query.epsilon),
-            p,
-            mu,
-            bounds,
-        )
-        return p, mu, bounds
+    def _reduce(self, family: Any, answer: int) -> tuple[Floats, Floats, float, float, int]:
+        means, query = self.model.means, self.query
+        p, mu = np.empty(len(means)), np.empty(len(means) - 1)
+        epsilon = float(query.epsilon)
+        return p, mu, *best_arm.solve(family, means, self.costs, answer, query.sign, epsilon, p, mu)
 
 
 def pose(
@@ -133,17 +131,24 @@ def pose(
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
     actions = model.actions
     if costs is None:
-        costs = validation.frozen(np.ones(actions))
+        costs = _unit_costs(actions)
     else:
-        shape = (*model.batch_shape, actions) if np.ndim(costs) > 1 else (actions,)
+        costs = validation.array("costs", costs, validation.POSITIVE)
+        shape = (*model.batch_shape, actions) if costs.ndim > 1 else (actions,)
         costs = validation.per_arm("costs", costs, validation.POSITIVE, shape)
     min_share = validation.number("min_share", min_share, validation.NON_NEGATIVE)
     if min_share * actions > 1 + 1e-15:
         raise ValueError(
-            f"min_share={min_share:g} can't be met: {actions} arms allow {1 / actions:g}"
+            f"min_share={min_share:g} can't be met: {actions} arms allow at most {1 / actions:g}"
         )
     if tol is None:
         tol = 1e-8 if method == "auto" else 1e-4
-    tol = validation.number("tol", tol, validation.POSITIVE)
+    else:
+        tol = validation.number("tol", tol, validation.POSITIVE)
     query = as_query(query) if isinstance(model, Arms) else query
     return Problem(model, query, costs, objective, min_share, method, tol)
+
+
+@functools.lru_cache(maxsize=1)
+def _unit_costs(actions: int) -> Floats:
+    return validation.frozen(np.ones(actions))

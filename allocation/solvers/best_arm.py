@@ -15,12 +15,34 @@ import math
 import numpy as np
 
 from allocation.arms.levels import distance, exact_sum
-from allocation.compiled import formula, kernel
+from allocation.compiled import formula, inlined, kernel
 from allocation.families import Family, Jet, divergence, reach
 from allocation.interface import Floats, Ints
 
 STEPS = 25
-ACCURACY = 1e-11
+ACCURACY = 1e-10
+THE_BEST = -1  # as an answer: whichever arm has the best mean
+
+
+@kernel
+def solve(
+    family: Family,
+    means: Floats,
+    costs: Floats,
+    answer: int,
+    sign: float,
+    epsilon: float,
+    p: Floats,
+    mu: Floats,
+) -> tuple[float, float, int]:
+    """Fill in p and μ for an answer, and return gamma, the upper bound and that answer.
+
+    Each pair's inner problem must have one local minimum. An instance that is tied, or whose levels
+    are held at the edge of the family's range, gets the useless bounds 0 and ∞.
+    """
+    b = _best(means, sign) if answer == THE_BEST else answer
+    gamma, upper = _solve(family, 0, means, costs, b, sign, epsilon, p, mu, np.empty((3, len(mu))))
+    return gamma, upper, b
 
 
 @kernel
@@ -28,29 +50,34 @@ def solve_rows(
     family: Family,
     means: Floats,
     costs: Floats,
-    best: Ints,
     sign: float,
     epsilon: float,
     p: Floats,
     mu: Floats,
-    bounds: Floats,
+    gamma: Floats,
+    upper: Floats,
+    best: Ints,
 ) -> None:
-    """Fill in p, μ and the bounds (gamma, upper) for each row and its answer `best`.
-
-    Each pair's inner problem must have one local minimum. A row that is tied, or whose levels are
-    held at the edge of the family's range, is left with the bounds (0, ∞).
-    """
-    arms = means.shape[1]
-    work = np.empty((3, arms - 1))
+    """The same for the best arm of each row. `costs` has one row, or one for each."""
+    work = np.empty((3, mu.shape[1]))
     for row in range(len(means)):
-        bounds[row, 0], bounds[row, 1] = _solve_row(
-            family, row * arms, means[row], costs[row % len(costs)], best[row], sign, epsilon,
-            p[row], mu[row], work[0], work[1], work[2],
-        )  # fmt: skip
+        best[row] = b = _best(means[row], sign)
+        first, prices = row * means.shape[1], costs[row % len(costs)]
+        gamma[row], upper[row] = _solve(
+            family, first, means[row], prices, b, sign, epsilon, p[row], mu[row], work
+        )
 
 
 @formula
-def _solve_row(
+def _best(means: Floats, sign: float) -> int:
+    best = 0
+    for arm in range(len(means)):
+        best = arm if sign * means[arm] >= sign * means[best] else best
+    return best
+
+
+@formula
+def _solve(
     family: Family,
     first: int,
     means: Floats,
@@ -60,10 +87,12 @@ def _solve_row(
     epsilon: float,
     p: Floats,
     mu: Floats,
-    odds: Floats,
-    values: Floats,
-    growth: Floats,
+    work: Floats,
 ) -> tuple[float, float]:
+    odds, values, growth = work[0], work[1], work[2]
+    if len(odds) == 0:
+        return 0.0, math.inf
+
     # The nearest Gaussian has each arm's curvature halfway along the pair's range.
     for x in range(len(odds)):
         j = x + (x >= b)
@@ -100,7 +129,7 @@ def _solve_row(
             lowest, highest = min(lowest, values[x]), max(highest, values[x])
 
         balance /= costs[b]
-        if max(abs(balance - 1), highest / lowest - 1) <= ACCURACY * (1 + len(odds) / 1e5):
+        if max(abs(balance - 1), highest / lowest - 1) <= ACCURACY:
             p[b] = 1.0
             _normalise(p)
             _normalise(mu)
@@ -114,7 +143,7 @@ def _solve_row(
     return 0.0, math.inf
 
 
-@formula
+@inlined
 def _meet(
     family: Family,
     b: int,
@@ -159,7 +188,7 @@ def _gaussian_odds(ceilings: Floats, weights: Floats, odds: Floats) -> None:
             odds[x] = 1 / (a - 1 + a * u)
             part = weights[x] * odds[x] * odds[x]
             balance, slope = balance + part, slope + part * odds[x] * a
-        if not balance - 1 > ACCURACY / 10:
+        if not balance - 1 > ACCURACY / 100 * (1 + len(odds) / 1e5):
             break
         u += balance * (math.sqrt(balance) - 1) / slope
 

@@ -65,7 +65,8 @@ def kernel(loop: F) -> F:
 
     @functools.wraps(loop)
     def enter(*args: Any) -> Any:
-        return build(type(args[0]))(*args)
+        part: type = type(args[0])
+        return build(part)(*args)
 
     return cast(F, enter)
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import families, validation
@@ -31,7 +30,7 @@ class Arms(Model):
 
     @abstractmethod
     def family(self, objective: Objective) -> Family:
-        """The divergence, reversed for a static budget. It counts arms along the flattened means."""
+        """The divergence, reversed for a static budget. Its arms are the flattened means."""
 
     def one_minimum(self, objective: Objective, epsilon: float) -> bool:
         """Whether two arms that meet `epsilon` apart have just one locally cheapest way to."""

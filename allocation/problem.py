@@ -19,6 +19,7 @@ from allocation.solvers import best_arm, interior_point
 Method = Literal["auto", "cvxpy"]
 
 OBJECTIVES, METHODS = get_args(Objective), get_args(Method)
+TOLERANCE = validation.Range(1e-14, 1, "from 1e-14, where rounding hides the gap, to 1")
 
 
 class Problem(NamedTuple):
@@ -144,7 +145,7 @@ def pose(
     if tol is None:
         tol = 1e-8 if method == "auto" else 1e-4
     else:
-        tol = validation.number("tol", tol, validation.POSITIVE)
+        tol = validation.number("tol", tol, TOLERANCE)
     query = as_query(query) if isinstance(model, Arms) else query
     return Problem(model, query, costs, objective, min_share, method, tol)
 

@@ -84,7 +84,8 @@ def weights(given: ArrayLike, actions: int) -> Floats:
 
 def number(name: str, given: Any, allowed: Range) -> float:
     """One real number."""
-    if not (isinstance(given, (float, numbers.Real)) and allowed.low <= given <= allowed.high):
+    real = isinstance(given, (float, numbers.Real))
+    if not (real and allowed.low <= given <= allowed.high):
         raise ValueError(f"{name} must be a number, {allowed.words}, not {given!r}")
     return float(given)
 

@@ -83,7 +83,8 @@ def _query(rng: Generator, kind: str, means: np.ndarray) -> Any:
     epsilon = spread * 10 ** rng.uniform(-3, 0.1)
     near = rng.choice(means) * (1 + rng.choice([-1, 1]) * 10 ** rng.uniform(-9, -1))
     threshold = near if rng.random() < 0.3 else means.min() + spread * rng.uniform(-0.2, 1.2)
-    k, order = int(rng.integers(1, len(means))), {"lower_is_better": rng.random() < 0.3}
+    k = int(rng.integers(1, len(means)))
+    order: dict[str, Any] = {"lower_is_better": rng.random() < 0.3}
     return {
         "best-arm": al.BestArm(epsilon * rng.integers(2), **order),
         "best-k": al.BestK(k, epsilon * rng.integers(2), **order),

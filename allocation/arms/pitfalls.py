@@ -113,8 +113,8 @@ class ArmPitfalls(Pitfalls):
         if lowest == rate:
             return rate, shortlist
         listed, size = shortlist.rows, len(self.table.terms)
-        across = np.bincount(listed["challenger"], mu, size)
-        down = np.bincount(listed["first"], mu, size)
+        across = np.bincount(listed["challenger"], mu, size).astype(float)
+        down = np.bincount(listed["first"], mu, size).astype(float)
         pairs = self._pairs(*grid.proposals(*self._sides, partner, across, down))
         keys, first = np.unique(self._keys(pairs), return_index=True)
         new = self._possible(pairs[first[~np.isin(keys, self._keys(listed))]])

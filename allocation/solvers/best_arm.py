@@ -154,7 +154,7 @@ def _meet(
     epsilon: float,
     share: float,
 ) -> tuple[float, Jet, Jet]:
-    """The width of a pair's range of levels, and each arm's divergence that share of the way down."""
+    """The width of a pair's range of levels, and each divergence that share of the way down."""
     top, bottom = complex(best, 0.0), complex(rival, 0.0)
     if epsilon > 0:  # the family's range may cut off either end
         bottom = exact_sum(rival, -sign * epsilon)

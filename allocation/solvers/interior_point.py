@@ -35,7 +35,8 @@ def solve(
     pitfalls: Pitfalls, costs: Floats, min_share: float, tol: float, to_beat: float = 0.0
 ) -> Certified:
     """The best result found. It returns early once its upper bound falls below `to_beat`."""
-    shortlist, paces, results = pitfalls.shortlist(), list(PACES), []
+    shortlist, paces = pitfalls.shortlist(), list(PACES)
+    results: list[Certified] = []
     while paces and len(results) < ROUNDS:
         result = _run(shortlist, costs, min_share, paces[0], tol, to_beat)
         stalled, cost = result.gap > tol / 10, float(costs @ result.p)

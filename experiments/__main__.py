@@ -1,0 +1,47 @@
+"""Run an experiment by name. The exit status is 1 if one of its claims did not hold."""
+
+import argparse
+import csv
+import importlib
+import sys
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from experiments.claims import Claim
+
+NAMES = {
+    "speed": "time and memory of the solver against baselines",
+    "sweep": "certificates for 20,000 random instances",
+}
+
+
+def main() -> int:
+    listing = "\n".join(f"  {name:12}{summary}" for name, summary in NAMES.items())
+    parser = argparse.ArgumentParser(
+        "python -m experiments", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("name", choices=NAMES)
+    parser.add_argument(
+        "--output", type=Path, default=Path("results"), help="a folder for NAME.csv"
+    )
+    arguments = parser.parse_args()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+
+    module = importlib.import_module(f"experiments.{arguments.name.replace('-', '_')}")
+    claims: list[Claim] = list(module.run())
+    with (arguments.output / f"{arguments.name}.csv").open(
+        "w", newline="", encoding="utf-8"
+    ) as file:
+        csv.writer(file).writerows([Claim._fields, *claims])
+    table = Table("Work", "Measured", "Target", "", "Detail", box=None)
+    for claim in claims:
+        verdict = "held" if claim.held else "MISSED"
+        table.add_row(claim.work, claim.measured, claim.target, verdict, claim.detail)
+    Console(markup=False, highlight=False).print(table)
+    return int(not all(claim.held for claim in claims))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

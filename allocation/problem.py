@@ -109,9 +109,9 @@ class Problem(NamedTuple):
 
     def _reduce(self, family: Any, answer: int) -> tuple[Floats, Floats, float, float, int]:
         means, query = self.model.means, self.query
-        p, mu = np.empty(len(means)), np.empty(len(means) - 1)
-        epsilon = float(query.epsilon)
-        return p, mu, *best_arm.solve(family, means, self.costs, answer, query.sign, epsilon, p, mu)
+        p, mu, work = np.empty(len(means)), np.empty(len(means) - 1), np.empty((3, len(means) - 1))
+        given = means, self.costs, answer, query.sign, float(query.epsilon)
+        return p, mu, *best_arm.solve(family, *given, p, mu, work)
 
 
 def pose(
@@ -137,7 +137,7 @@ def pose(
         costs = validation.array("costs", costs, validation.POSITIVE)
         shape = (*model.batch_shape, actions) if costs.ndim > 1 else (actions,)
         costs = validation.per_arm("costs", costs, validation.POSITIVE, shape)
-    min_share = validation.number("min_share", min_share, validation.NON_NEGATIVE)
+    min_share = validation.number("min_share", min_share, validation.PROBABILITY)
     if min_share * actions > 1 + 1e-15:
         raise ValueError(
             f"min_share={min_share:g} can't be met: {actions} arms allow at most {1 / actions:g}"

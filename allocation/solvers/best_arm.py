@@ -34,14 +34,16 @@ def solve(
     epsilon: float,
     p: Floats,
     mu: Floats,
+    work: Floats,
 ) -> tuple[float, float, int]:
     """Fill in p and μ for an answer, and return gamma, the upper bound and that answer.
 
     Each pair's inner problem must have one local minimum. An instance that is tied, or whose levels
-    are held at the edge of the family's range, gets the useless bounds 0 and ∞.
+    are held at the edge of the family's range, gets the useless bounds 0 and ∞. `work` has three
+    rows as long as μ; NumPy allocates large arrays faster than compiled code does.
     """
     b = _best(means, sign) if answer == THE_BEST else answer
-    gamma, upper = _solve(family, 0, means, costs, b, sign, epsilon, p, mu, np.empty((3, len(mu))))
+    gamma, upper = _solve(family, 0, means, costs, b, sign, epsilon, p, mu, work)
     return gamma, upper, b
 
 

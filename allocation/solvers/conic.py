@@ -56,7 +56,7 @@ def solve(pitfalls: Pitfalls, costs: Floats, min_share: float) -> Certified:
     """
     if not isinstance(pitfalls, ArmPitfalls):
         raise _no_model("it covers independent arms only")
-    refuse_large(pitfalls.table)
+    refuse_large(pitfalls)
     arms = pitfalls.actions
     if not len(pitfalls):
         return Certified(math.inf, math.inf, np.full(arms, 1 / arms), np.zeros(0), pitfalls)

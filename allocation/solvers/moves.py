@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocation.arms.pitfalls import ArmPitfalls
-from allocation.arms.terms import Table
+from allocation.families import GaussianKL
 from allocation.interface import Floats, Ints
 
 MAX_PITFALLS = 1_000
@@ -38,15 +38,20 @@ class Moves(NamedTuple):
         return Moves._make(column[chosen] for column in self)
 
 
-def refuse_large(table: Table) -> None:
+def refuse_large(pitfalls: ArmPitfalls) -> None:
     """Count the pitfalls and their terms without listing them."""
+    table = pitfalls.table
+    cheap = isinstance(pitfalls.family, GaussianKL) and pitfalls.actions <= 300  # one cone a term
+    most_pitfalls, most_terms = (
+        limit * (10 if cheap else 1) for limit in (MAX_PITFALLS, MAX_TERMS)
+    )
     pairs, rows = len(table.grid[0]) * len(table.grid[1]), table.rows
-    pitfalls = pairs + len(rows)
+    count = pairs + len(rows)
     terms = 2 * pairs + int(np.sum(1 + rows["last"] - rows["first"]))
-    if pitfalls > MAX_PITFALLS or terms > MAX_TERMS:
+    if count > most_pitfalls or terms > most_terms:
         raise ValueError(
-            f'method="cvxpy" takes at most {MAX_PITFALLS:,} pitfalls and {MAX_TERMS:,} terms, '
-            f"and this problem has {pitfalls:,} and {terms:,}; use the default method"
+            f'method="cvxpy" takes at most {most_pitfalls:,} pitfalls and {most_terms:,} terms, '
+            f"and this problem has {count:,} and {terms:,}; use the default method"
         )
 
 

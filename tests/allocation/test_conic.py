@@ -200,7 +200,7 @@ def test_refuses_pitfalls_of_other_models():
 
 
 @pytest.mark.parametrize(
-    ("arms", "query"), [(1002, al.BestArm()), (20_000, al.BestK(10_000)), (150, al.Subset(75))]
+    ("arms", "query"), [(1002, al.BestArm()), (20_000, al.BestK(10_000)), (400, al.Subset(75))]
 )
 def test_refuses_large_problems(arms, query):
     with pytest.raises(ValueError, match="at most 1,000 pitfalls and 5,000 terms"):

@@ -63,7 +63,7 @@ def check(
     own = best if pitfalls.answer == easiest.answer else problem.certify_answer(pitfalls)
     residuals = kkt_residuals(own.shortlist.evaluate(p), own.mu, problem.costs, min_share, rate)
     near = pitfalls.review(own.shortlist, p, own.mu, rate * (1 + BINDING))[1]
-    shown, _ = pitfalls.listing(near, np.zeros(len(near)))
+    shown, _ = pitfalls.listing(near)
     binding = np.flatnonzero(shown.evaluate(p).values <= rate * (1 + BINDING))
     efficiency = min(gamma / best.gamma, 1.0)
     return Check(gamma, efficiency, *residuals, pitfalls.answer, [shown[x] for x in binding])
@@ -85,5 +85,5 @@ def kkt_residuals(
     return (
         float(abs(free * (pull - common)).max()),
         float((mu * (at.values / rate - 1)).max(initial=0.0)),
-        max(upper_bound(at.mix(mu), costs, min_share) * cost / rate - 1, 0.0),
+        max(float(upper_bound(at.mix(mu), costs, min_share)) * cost / rate - 1, 0.0),
     )

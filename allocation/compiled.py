@@ -2,7 +2,8 @@
 
 A *part* (a family, an evaluation) is a NamedTuple with plain methods. A `formula` is plain Python
 that compiled code can call too, a `generic` calls a part's method from either side, and a `kernel`
-is an entry from Python into compiled code. Everything also runs under ``NUMBA_DISABLE_JIT=1``.
+is an entry from Python into compiled code, which other kernels can call. Everything
+also runs under ``NUMBA_DISABLE_JIT=1``.
 """
 
 import functools
@@ -68,6 +69,7 @@ def kernel(loop: F) -> F:
         part: type = type(args[0])
         return build(part)(*args)
 
+    overload(enter, strict=False, jit_options=OPTIONS)(lambda *args: loop)
     return cast(F, enter)
 
 

@@ -23,7 +23,7 @@ class TieError(ValueError):
 
 
 class ConvergenceError(RuntimeError):
-    """The solver could not certify an allocation to the tolerance asked for."""
+    """A numerical method could not reach the tolerance asked for."""
 
 
 def arms_in_words(arms: Sequence[int], names: Sequence[str] | None = None) -> str:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from allocation.compiled import kernel
 from allocation.interface import Floats, Ints
 from allocation.solvers import ldl
 from allocation.validation import frozen
@@ -37,11 +38,7 @@ class SparseEvaluation(NamedTuple):
         return -(bends.T * mu) @ bends
 
     def mix(self, mu: Floats) -> Floats:
-        total = np.zeros(len(self.p))
-        for x in range(len(mu)):
-            for entry in range(self.starts[x], self.starts[x + 1]):
-                total[self.arms[entry]] += mu[x] * self.slopes[entry] if mu[x] else 0.0
-        return total
+        return _sparse_mix(self, mu)
 
     def along(self, direction: Floats) -> Floats:
         change = np.zeros(len(self.values))
@@ -75,9 +72,17 @@ class SparseEvaluation(NamedTuple):
 
     def _dense(self, entries: Floats) -> Floats:
         dense = np.zeros((len(self.values), len(self.p)))
-        owners = np.repeat(np.arange(len(self.values)), np.diff(self.starts))
-        np.add.at(dense, (owners, self.arms), entries)
+        dense[np.arange(len(dense)).repeat(self.starts[1:] - self.starts[:-1]), self.arms] = entries
         return dense
+
+
+@kernel
+def _sparse_mix(at: SparseEvaluation, mu: Floats) -> Floats:
+    total = np.zeros(len(at.p))
+    for x in range(min(len(mu), len(at.values))):
+        for entry in range(at.starts[x], at.starts[x + 1]):
+            total[at.arms[entry]] += mu[x] * at.slopes[entry] if mu[x] else 0.0
+    return total
 
 
 class DenseEvaluation(NamedTuple):

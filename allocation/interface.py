@@ -85,13 +85,16 @@ class Pitfalls(ABC):
         """Given the shortlist's solution and its rate there, return Γ(p) and a fuller shortlist."""
         return rate, shortlist
 
-    def smoothed(self, p: Floats) -> Self:
-        """The same pitfalls, but any with a kink near p is split into smooth pieces."""
+    def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
+        """The same pitfalls, but any with a kink near p is split into smooth pieces.
+
+        With `pinned`, a kink that can move also adds the tangent planes on its two sides.
+        """
         return self
 
-    def listing(self, shortlist: Self, mu: Floats) -> tuple[Self, Floats]:
-        """The pitfalls to show, and their weights, given the weights on a shortlist."""
-        return shortlist, mu
+    def listing(self, shortlist: Self) -> tuple[Self, Ints]:
+        """The pitfalls to show, and the place among them of each piece on a shortlist."""
+        return shortlist, np.arange(len(shortlist))
 
     def __getitem__(self, x: Any) -> Any:
         if isinstance(x, slice):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
@@ -26,8 +27,8 @@ BAR, MARK = "#4c78a8", "#d1495b"
 def plot_shares(solution: al.Solution, names: Names = None, *, ax: Axes | None = None) -> Axes:
     """The optimal shares p* beside equal shares: bars for a few arms, a curve for many."""
     p = _single(solution).p
-    labels = _labels(names, len(p))
-    ax = ax or _new_axes()
+    labels = arm_labels(names, len(p))
+    ax = ax or new_axes()
     if len(p) <= MAX_BARS:
         bars = _draw_bars(ax, p, labels, "optimal, p*")
         percentages, backing = [f"{share:.1%}" for share in p], {"color": "white", "pad": 1}
@@ -37,7 +38,7 @@ def plot_shares(solution: al.Solution, names: Names = None, *, ax: Axes | None =
         ax.set(xlabel="share of samples", xlim=(0, 1.15 * p.max()))
     else:
         _draw_ranked_shares(ax, p, labels)
-    _legend_above(ax)
+    legend_above(ax)
     return ax
 
 
@@ -48,22 +49,22 @@ def plot_pitfalls(solution: al.Solution, names: Names = None, *, ax: Axes | None
     """
     if math.isinf(_single(solution).gamma):
         raise ValueError("there are no pitfalls to plot: no other answer is possible")
-    labels = None if names is None else _labels(names, len(solution.p))
+    labels = None if names is None else arm_labels(names, len(solution.p))
     rates = solution.pitfalls.evaluate(solution.p).values
     tightness = rates.min() / rates
     shown = np.lexsort((-tightness, -solution.mu.round(9)))[:MAX_BARS]
 
-    ax = ax or _new_axes()
-    words = [_shorten(solution.pitfalls.describe(x, labels), 60) for x in shown.tolist()]
+    ax = ax or new_axes()
+    words = [shorten(solution.pitfalls.describe(x, labels), 60) for x in shown.tolist()]
     _draw_bars(ax, solution.mu[shown], words, "weight μ*")
-    ax.plot(tightness[shown], range(len(shown)), "o", color=MARK, label="Γ* / $C_x$(p*)")
+    ax.plot(tightness[shown], range(len(shown)), "o", color=MARK, label="Γ* / Cₓ(p*)")
     ax.tick_params("y", labelsize="x-small" if max(map(len, words)) > 40 else "medium")
     caption = f"Γ* = {solution.gamma:.4g}"
     if len(shown) < len(tightness):
         weight = solution.mu[shown].sum()
         caption += f"\n{len(shown)} of {len(tightness):,} pitfalls, with {weight:.0%} of μ*"
     ax.set(xlabel=caption, xlim=(0, 1.04))
-    _legend_above(ax)
+    legend_above(ax)
     return ax
 
 
@@ -94,7 +95,7 @@ def plot_simplex(
     ax.figure.colorbar(filled, ax=ax, label="Γ(p)", shrink=0.7)
     ax.plot(*to_plane(solution.p), "*", color=MARK, mec="white", ms=16, label="optimal, p*")
     ax.plot(*to_plane(np.full(3, 1 / 3)), "o", color="white", mec="black", label="equal")
-    _legend_above(ax)
+    legend_above(ax)
     return ax
 
 
@@ -128,8 +129,8 @@ def simplex_grid(steps: int) -> Floats:
 
 def draw_simplex(names: Names = None, *, ax: Axes | None = None) -> Axes:
     """An empty triangle, with each arm's name at the corner where it gets every sample."""
-    labels = _labels(names, 3)
-    ax = ax or _new_axes()
+    labels = arm_labels(names, 3)
+    ax = ax or new_axes()
     ax.fill(*CORNERS.T, fill=False, edgecolor="black", linewidth=0.8)
     for (x, y), label in zip(CORNERS, labels, strict=True):
         ax.text(x, y + (0.05 if y else -0.05), label, ha="center", va="center", parse_math=False)
@@ -159,11 +160,18 @@ def _draw_bars(ax: Axes, values: Floats, labels: list[str], meaning: str) -> Bar
     return bars
 
 
-def _legend_above(ax: Axes) -> None:
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+def legend_above(ax: Axes, columns: int = 2, handles: Sequence[Artist] = ()) -> None:
+    """A legend in literal text. Give `handles` for users' labels, which may start with "_"."""
+    handles = handles or ax.get_legend_handles_labels()[0]
+    blanks, place = [""] * len(handles), (0.5, 1)
+    legend = ax.legend(
+        handles, blanks, loc="lower center", bbox_to_anchor=place, ncols=columns, frameon=False
+    )
+    for text, handle in zip(legend.get_texts(), handles, strict=True):
+        text.set(text=handle.get_label(), parse_math=False)
 
 
-def _new_axes() -> Axes:
+def new_axes() -> Axes:
     return plt.subplots(layout="constrained")[1]
 
 
@@ -173,13 +181,13 @@ def _single(solution: al.Solution) -> al.Solution:
     return solution
 
 
-def _labels(names: Names, arms: int) -> list[str]:
+def arm_labels(names: Names, arms: int) -> list[str]:
     if names is None:
         return [f"arm {arm}" for arm in range(arms)]
     if len(names) != arms:
         raise ValueError(f"names has {len(names)} entries for {arms} arms")
-    return [_shorten(str(name), 24) for name in names]
+    return [shorten(str(name), 24) for name in names]
 
 
-def _shorten(text: str, limit: int) -> str:
+def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -40,7 +40,8 @@ class Problem(NamedTuple):
                 shown = ArmPitfalls(family, self.model.means, self.query, answer)
                 return Solution(gamma, max(upper, gamma), gap, p, mu, shown, answer)
         pitfalls, best = self.certify()
-        listed, mu = pitfalls.listing(best.shortlist, best.mu)
+        listed, places = pitfalls.listing(best.shortlist)
+        mu = np.bincount(places, best.mu, len(listed)).astype(float)
         upper, note = max(best.upper, best.gamma), getattr(self.query, "note", "")
         return Solution(best.gamma, upper, best.gap, best.p, mu, listed, pitfalls.answer, note)
 

@@ -14,6 +14,7 @@ from experiments.claims import Claim
 NAMES = {
     "speed": "time and memory of the solver against baselines",
     "sweep": "certificates for 20,000 random instances",
+    "flow-speed": "the sliding IDS flow against fixed-step Euler",
 }
 
 

@@ -217,7 +217,7 @@ def _descend(
     for attempt in range(200):
         level = between(low, high, odds)
         value, down, up, down_slope, up_slope = pulls(family, terms, row, w, level)
-        if abs(down - up) <= PRECISION * down or above - below <= PRECISION * below:
+        if abs(down - up) <= PRECISION * min(down, up) or above - below <= PRECISION * below:
             break
         if attempt == 0:  # is the minimum at the end that we are heading for?
             end = low if down > up else high

@@ -19,6 +19,7 @@ from allocation.queries import Query
 SMALL_GRID = 64  # pairs that are quicker to carry than to search
 SHOWN_GRID = 20_000  # past this, results show only the pairs that the solver looked at
 LISTED_GRID = 10_000_000  # past this, listing every pair would take gigabytes
+SHEDDINGS = 40  # idle pairs fill in the factor, but shedding them without end could cycle
 SMALLEST_RATE = 1e-120  # the weights are its inverse, and get squared
 
 
@@ -28,7 +29,7 @@ class ArmPitfalls(Pitfalls):
     def __init__(self, family: Family, means: Floats, query: Query, answer: Answer) -> None:
         self.family, self.means, self.query, self.answer = family, means, query, answer
         self.actions = len(means)
-        self._partial = False
+        self._partial, self._sheddings = False, 0
 
     @cached_property
     def table(self) -> Table:
@@ -68,6 +69,12 @@ class ArmPitfalls(Pitfalls):
             moved = terms[[row["challenger"], *range(row["first"], row["first"] + count - 1)]]
             point[moved["arm"]] = moved["sign"] * (level.real + moved["offset"] + level.imag)
         return points
+
+    def top_two(self) -> tuple[Ints, Ints]:
+        """Each pitfall's challenger and its leading defender, which are one if it has one arm."""
+        listed, arms = self.rows, self.table.terms["arm"]
+        leaders = np.where(listed["first"] < listed["last"], listed["first"], listed["challenger"])
+        return arms[listed["challenger"]], arms[leaders]
 
     def rate(self, p: ArrayLike) -> float:
         if self._complete:
@@ -121,14 +128,16 @@ class ArmPitfalls(Pitfalls):
         if not len(new):
             return lowest, shortlist
 
-        # Idle pairs fill in the factor. Shed them, but not near the end, where that could cycle.
-        if len(listed) > 2 * size and lowest < rate * (1 - 1e-8):
+        shed = self._grid_size > SHOWN_GRID and len(listed) > 2 * size
+        if shed and shortlist._sheddings < SHEDDINGS and lowest < rate * (1 - 1e-8):
             same = np.unique(self._keys(listed), return_inverse=True)[1]
             carried = np.minimum(across[listed["challenger"]], down[listed["first"]])
             listed = listed[np.bincount(same, mu)[same] >= 1e-4 * carried]
-        return lowest, self._only(np.concatenate([listed, new]))
+        revised = self._only(np.concatenate([listed, new]))
+        revised._sheddings = shortlist._sheddings + shed
+        return lowest, revised
 
-    def smoothed(self, p: Floats) -> Self:
+    def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
         if not hasattr(self.family, "least_curvature"):
             return self
         w = validation.weights(p, self.actions)
@@ -138,24 +147,31 @@ class ArmPitfalls(Pitfalls):
         kinked = ~np.isnan(cuts[:, 0])
         if not kinked.any():
             return self
-        lower, upper = self.rows.copy(), self.rows[kinked]
-        lower["high"][kinked] = upper["low"] = cuts[kinked, 1]
-        # Far from the kink a half's minimum sits at the cut, so pin both minima as rows as well.
-        pinned = np.repeat(upper, 2)
-        pinned["low"] = pinned["high"] = cuts[kinked, ::2].ravel()
-        return self._only(np.concatenate([lower, upper, pinned]))
+        # Between two arms the minima at the kink never move, and no level between them is ever
+        # best. In a pool they shift with the other weights, so the pieces must meet.
+        lower, upper, arms = self.rows.copy(), self.rows[kinked], self.table.terms["arm"]
+        pool, (first, ridge, second) = (
+            arms[upper["first"]] != arms[upper["last"] - 1],
+            cuts[kinked].T,
+        )
+        lower["high"][kinked], upper["low"] = (
+            np.where(pool, ridge, first),
+            np.where(pool, ridge, second),
+        )
+        planes = np.repeat(upper[pool], 2)
+        planes["low"] = planes["high"] = np.column_stack([first, second])[pool].ravel()
+        return self._only(np.concatenate([lower, upper, planes] if pinned else [lower, upper]))
 
-    def listing(self, shortlist: Self, mu: Floats) -> tuple[Self, Floats]:
+    def listing(self, shortlist: Self) -> tuple[Self, Ints]:
         if shortlist is self:
-            return self, mu
+            return super().listing(self)
         shown = self
         if self._grid_size > SHOWN_GRID:
             first = np.unique(self._keys(shortlist.rows), return_index=True)[1]
             shown = self._only(self._possible(shortlist.rows[first]))
         keys = self._keys(shown.rows)
         order = np.argsort(keys)
-        places = order[np.searchsorted(keys, self._keys(shortlist.rows), sorter=order)]
-        return shown, np.bincount(places, mu, len(keys)).astype(float)
+        return shown, order[np.searchsorted(keys, self._keys(shortlist.rows), sorter=order)]
 
     @property
     def _grid_size(self) -> int:

@@ -108,7 +108,7 @@ def ridges(family: Family, terms: Records, rows: Records, uncut: Records, w: Flo
             scaled[arm] = w[arm] * math.exp(light)
             high = minimise(family, terms, row, scaled)[1]
             smooth = distance(low, high) / 16
-            while distance(low, high) > smooth > 0 and heavy - light > window * 1e-4:
+            while distance(low, high) > smooth > 0 and heavy - light > window * 1e-9:
                 scaled[arm] = w[arm] * math.exp((heavy + light) / 2)
                 level = minimise(family, terms, row, scaled)[1]
                 if distance(low, level) > distance(level, high):

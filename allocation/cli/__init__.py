@@ -5,4 +5,4 @@ from allocation.cli.terminal import run
 
 
 def main() -> None:
-    run(allocate, name="allocate")
+    run("allocate", allocate)

@@ -2,35 +2,32 @@
 
 import json
 import math
-import shutil
 import sys
-import textwrap
 
 import numpy as np
 from rich.console import Console
 from rich.table import Table
 
 from allocation.cli.plan import Optimum, Plan
-from allocation.cli.terminal import literal
+from allocation.cli.terminal import literal, print_facts
 from allocation.tables.wording import counted, listing
 
 MAX_ROWS = 20
-LABEL_WIDTH = 15
 
 
 def print_report(plan: Plan) -> None:
-    _print_facts(plan.assumed)
+    print_facts(plan.assumed)
     print()
     label = "Answer so far" if plan.study.is_sampled else "Answer"
-    _print_facts({label: _answer_words(plan.answer)})
+    print_facts({label: _answer_words(plan.answer)})
     print()
     _print_arms(plan)
     if plan.optimum:
         print()
-        _print_facts(_certificate(plan.optimum))
+        print_facts(_certificate(plan.optimum))
     for note in plan.notes:
         print()
-        _print_facts({"Note": note})
+        print_facts({"Note": note})
 
 
 def print_json(plan: Plan) -> None:
@@ -61,17 +58,6 @@ def _as_object(plan: Plan) -> dict[str, object]:
         "stop": None,
         "samples_needed": None,
     }
-
-
-def _print_facts(facts: dict[str, str]) -> None:
-    wrapper = textwrap.TextWrapper(
-        max(shutil.get_terminal_size().columns, 60),
-        subsequent_indent=" " * LABEL_WIDTH,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    for label, fact in facts.items():
-        print(wrapper.fill(label.ljust(LABEL_WIDTH) + literal(fact)))
 
 
 def _answer_words(answer: list[str] | bool | None) -> str:

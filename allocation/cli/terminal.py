@@ -2,7 +2,9 @@
 
 import io
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -10,6 +12,7 @@ import typer
 
 import allocation as al
 
+LABEL_WIDTH = 15
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -18,12 +21,25 @@ def literal(text: str) -> str:
     return CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def run(command: Callable[..., None], name: str) -> NoReturn:
-    """Call `command` with the process's arguments, and exit: 2 for bad input, 1 for a failure."""
+def print_facts(facts: dict[str, str]) -> None:
+    wrapper = textwrap.TextWrapper(
+        max(shutil.get_terminal_size().columns, 60),
+        subsequent_indent=" " * LABEL_WIDTH,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    for label, fact in facts.items():
+        print(wrapper.fill(label.ljust(LABEL_WIDTH) + literal(fact)))
+
+
+def run(name: str, command: Callable[..., None], *subcommands: Callable[..., None]) -> NoReturn:
+    """Call a command with the process's arguments, and exit: 2 for bad input, 1 for a failure."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command(no_args_is_help=False)(command)
+    (app.callback() if subcommands else app.command())(command)
+    for subcommand in subcommands:
+        app.command()(subcommand)
     try:
         sys.exit(app(prog_name=name, standalone_mode=False))
     except typer.TyperException as error:

@@ -5,6 +5,7 @@ bring every C_x to 1. That is a smooth convex problem, and its multipliers are Î
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,10 @@ def solve(
     pitfalls: Pitfalls, costs: Floats, min_share: float, tol: float, to_beat: float = 0.0
 ) -> Certified:
     """The best result found. It returns early once its upper bound falls below `to_beat`."""
+    if min_share:  # a floor that doesn't bind has no one height, and steps would wander over it
+        free = solve(pitfalls, costs, 0.0, tol, to_beat)
+        if free.upper < to_beat or (free.gap <= tol and free.p.min() >= min_share):
+            return free
     shortlist, paces = pitfalls.shortlist(), list(PACES)
     results: list[Certified] = []
     while paces and len(results) < ROUNDS:
@@ -44,8 +49,8 @@ def solve(
         results.append(result := result._replace(gamma=rate / cost))
         if result.gap <= tol / 10 or result.upper < to_beat:
             return result
-        if stalled:
-            revised = revised.smoothed(result.p)
+        if stalled:  # the planes keep a kink in view when a piece's minimum is held at its cut
+            revised = revised.smoothed(result.p, pinned=True)
         if revised is shortlist:
             del paces[0]
         shortlist = revised
@@ -60,36 +65,47 @@ def _run(
     if count == 0:
         return Certified(math.inf, math.inf, equal, np.zeros(0), pitfalls)
     form = _Floored(pitfalls, costs, min_share) if min_share else _Plain(pitfalls, costs)
-    n = len(form.costs)
-
-    # Start inside the feasible set, with half the cost spread evenly and all products equal.
-    prices = (1 - len(costs) * min_share) * costs + min_share * costs.sum()
-    w = pitfalls.guess() / np.sqrt(prices)
-    w = form.variables(w + prices @ w * equal / prices)
-    w *= 1.5 / form.evaluate(w).values[:count].min()
-    at = form.evaluate(w)
-    primal = np.concatenate([w, np.log(at.values)])
-    dual = form.costs @ w / len(primal) / primal
-    step, bounds = _COMPILED if isinstance(at, SparseEvaluation) else (newton.step, _bounds)
-
     best = Certified(0.0, math.inf, equal, np.zeros(count), pitfalls)
     best_gap, mark, waited = math.inf, math.inf, 0
-    for _ in range(ITERATIONS):
-        gamma, upper, mu = bounds(
-            feasible := form.feasible(at, w), dual[n : n + count], costs, min_share
-        )
+    for at, nu in _iterates(form, pace.caution, pace.goal * tol):
+        bounds = _compiled_bounds if isinstance(at, SparseEvaluation) else _bounds
+        gamma, upper, mu = bounds(at, nu, costs, min_share)
         gap = relative_gap(gamma, upper)
         if gap < best_gap or upper < to_beat:
-            best, best_gap = Certified(gamma, upper, feasible.p, mu, pitfalls), gap
+            best, best_gap = Certified(gamma, upper, at.p, mu, pitfalls), gap
         mark, waited = (gap, 0) if gap < mark / 2 else (mark, waited + 1)
         patience = 2 if best_gap <= tol / 10 else pace.patience
         if gap <= tol * min(10 * pace.goal, 0.5) or upper < to_beat or waited >= patience:
             break
-        length = step(at, form.costs, primal, dual, pace.caution, pace.goal * tol)
-        if not (length > 0 and 0 < primal @ dual < math.inf):
-            break
-        at = form.evaluate(w := primal[:n])
     return best._replace(p=best.p / best.p.sum())
+
+
+def _iterates(
+    form: "_Plain | _Floored", caution: float, goal: float
+) -> Iterator[tuple[Evaluation, Floats]]:
+    """The pitfalls at feasible shares, and their multipliers, after each step."""
+    n, count = len(form.costs), len(form.pitfalls)
+    start = form.start()
+    start *= 1.5 / form.evaluate(start).values[:count].min()
+    at = form.evaluate(start)
+    primal = np.concatenate([start, np.log(at.values)])
+    dual = form.costs @ start / len(primal) / primal  # so that all the products are equal
+    step, lowest = _compiled_step if isinstance(at, SparseEvaluation) else newton.step, 1.0
+    for _ in range(ITERATIONS):
+        yield form.feasible(at, primal[:n]), dual[n : n + count]
+        before = primal.copy(), dual.copy()
+        length = step(at, form.costs, primal, dual, caution, goal)
+        if not (length > 0 and 0 < primal @ dual < math.inf):
+            return
+        # Where C_x bends sharply a step can land far from feasible. A cautious run backs off.
+        least = min(lowest, 0.5 if caution else 0.0)
+        for _ in range(10):
+            at = form.evaluate(primal[:n])
+            if (lowest := at.values[at.values.argmin()]) >= least:
+                break
+            primal, dual = (primal + before[0]) / 2, (dual + before[1]) / 2
+        else:
+            at = form.evaluate(primal[:n])
 
 
 def _bounds(
@@ -108,7 +124,13 @@ def _bounds(
     return lowest / cost, upper_bound(newton.mix(at, mu), costs, min_share), mu
 
 
-_COMPILED = kernel(newton.step), kernel(_bounds)
+_compiled_step, _compiled_bounds = kernel(newton.step), kernel(_bounds)
+
+
+def _spread(guess: Floats, costs: Floats) -> Floats:
+    """Weights that spend half as the guess says, and half evenly."""
+    w = guess / np.sqrt(costs)
+    return w + costs @ w / len(w) / costs
 
 
 class _Plain:
@@ -117,8 +139,8 @@ class _Plain:
     def __init__(self, pitfalls: Pitfalls, costs: Floats) -> None:
         self.pitfalls, self.costs = pitfalls, costs
 
-    def variables(self, w: Floats) -> Floats:
-        return w
+    def start(self) -> Floats:
+        return _spread(self.pitfalls.guess(), self.costs)
 
     def evaluate(self, w: Floats) -> Evaluation:
         return self.pitfalls.evaluate(w)
@@ -138,7 +160,8 @@ class _Floored:
         self.pitfalls, self.costs = pitfalls, np.append(costs, costs.sum())
         self.ratio = min_share / max(1 - len(costs) * min_share, 1e-15)
 
-    def variables(self, z: Floats) -> Floats:
+    def start(self) -> Floats:
+        z = _spread(self.pitfalls.guess(), self.costs[:-1] + self.ratio * self.costs[-1])
         return np.append(z, 2 * self.ratio * z.sum())
 
     def evaluate(self, variables: Floats) -> Evaluation:

@@ -75,6 +75,9 @@ HARD = {
     8686: "a cycle between two cuts",
     23098: "costs over six decades, with a floor",
     25076: "kinks in a pool",
+    31607: "a step that lands far outside",
+    49372: "a level within 1e-22 of the edge of the range",
+    57345: "pairs that would be shed and added in turn",
 }
 
 

@@ -1,0 +1,77 @@
+"""What a flow moves over: one answer's pitfalls, in smooth pieces, and their optimum."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import allocation as al
+from allocation.interface import Floats, Objective
+from allocation.problem import pose
+from dynamics.games import Game
+
+MOST_ARMS = 500
+MOST_PITFALLS = 10_000
+
+
+class Landscape:
+    """A problem, as the fields see it.
+
+    With costs, a flow divides the spending rather than the samples, and its equations are the same
+    in those shares. So `evaluate` and `best` are in shares of the cost.
+    """
+
+    def __init__(
+        self, model: Any, query: Any, costs: ArrayLike | None, objective: Objective
+    ) -> None:
+        model = Game(model) if isinstance(model, np.ndarray | list | tuple) else model
+        problem = pose(model, query, costs, objective)
+        problem.refuse_batch("a flow")
+        if not 2 <= model.actions <= MOST_ARMS:
+            raise ValueError(f"a flow takes from 2 to {MOST_ARMS} arms, not {model.actions:,}")
+        self.costs, self.priced = problem.costs, costs is not None
+        self.pitfalls, solved = problem.certify()
+        if solved.gamma == math.inf:
+            raise ValueError("there is nothing to flow toward: no other answer is possible")
+        if len(self.pitfalls) > MOST_PITFALLS:
+            raise ValueError(
+                f"a flow takes up to {MOST_PITFALLS:,} pitfalls, not {len(self.pitfalls):,}"
+            )
+
+        self.pieces = self.pitfalls.smoothed(solved.p)
+        if self.pieces is self.pitfalls and len(solved.shortlist) <= len(self.pitfalls):
+            places = self.pitfalls.listing(solved.shortlist)[1]
+            self.best_mu = np.bincount(places, solved.mu, len(self.pieces)).astype(float)
+        else:
+            solved = problem.certify_answer(self.pieces)
+            self.pieces, self.best_mu = solved.shortlist, solved.mu
+        self.gamma, self.best = solved.gamma, self.spending(solved.p)
+        self.owners = self.pitfalls.listing(self.pieces)[1]
+
+    def evaluate(self, shares: Floats) -> al.Evaluation:
+        if not self.priced:
+            return self.pieces.evaluate(shares)
+        at, costs = self.pieces.evaluate(shares / self.costs), self.costs
+        return al.DenseEvaluation(
+            shares,
+            at.values,
+            at.gradients / costs,
+            lambda mu: at.hessian(mu) / np.outer(costs, costs),
+        )
+
+    def spending(self, p: Floats) -> Floats:
+        """Shares of the cost, from shares of the samples."""
+        return _normalised(p * self.costs)
+
+    def samples(self, shares: Floats) -> Floats:
+        """Shares of the samples, from shares of the cost."""
+        return _normalised(shares / self.costs)
+
+    def merged(self, mu: Floats) -> Floats:
+        """Weights on the pitfalls, from weights on their pieces."""
+        return np.bincount(self.owners, mu, len(self.pitfalls)).astype(float)
+
+
+def _normalised(rows: Floats) -> Floats:
+    return rows / rows.sum(axis=-1, keepdims=True)

@@ -1,0 +1,38 @@
+"""The time for `ids` to reach a gap of 1e-6, against fixed-step Euler reaching 1e-4.
+
+Euler is given the largest step that works, to within a factor of 1.25, and is not charged for
+finding it or for Γ*. The flow's time includes its own solve.
+"""
+
+import timeit
+from collections.abc import Iterator
+from functools import partial
+
+import allocation as al
+import dynamics
+from experiments.claims import Claim, at_least, at_most
+from experiments.euler import compiled_euler, euler
+from experiments.speed import spread
+from experiments.timing import against, race
+
+
+def run() -> Iterator[Claim]:
+    for arms in 10, 100:
+        model = al.Bernoulli(spread(arms))
+        slide = partial(dynamics.flow, model, al.BestArm(), gap=1e-6)
+        path, solution = slide(), al.solve(model)
+        yield at_most(f"K={arms}, the gap that ids reached", path.gap[-1], 1e-6)
+
+        step, horizon = 1e-3 / arms, path.t[-1] + 0.5
+        while not compiled_euler(solution, step, 1e-4, horizon):
+            step /= 1.25
+        ours, compiled = race(
+            slide, partial(compiled_euler, solution, step, 1e-4, horizon), rounds=3
+        )
+        looped = timeit.timeit(partial(euler, solution, step, 1e-4, horizon), number=1)
+        for name, theirs in (
+            ("on the same compiled field", looped),
+            ("with its loop compiled too", compiled),
+        ):
+            detail = f"{against(ours, theirs)}, with a step of {step:.1e}"
+            yield at_least(f"K={arms}, over Euler {name}", theirs / ours, 20, "×", detail)

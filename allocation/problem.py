@@ -151,6 +151,6 @@ def pose(
     return Problem(model, query, costs, objective, min_share, method, tol)
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=4)
 def _unit_costs(actions: int) -> Floats:
     return validation.frozen(np.ones(actions))

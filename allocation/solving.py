@@ -1,5 +1,6 @@
 """`solve` and `pitfalls`."""
 
+import dataclasses
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -19,6 +20,7 @@ def solve(
     min_share: float = 0.0,
     method: Method = "auto",
     tol: float | None = None,
+    answer: Any = None,
 ) -> Solution:
     """Find Γ* = max_p min_x C_x(p), the allocation p* that has it, and a proof.
 
@@ -31,12 +33,19 @@ def solve(
         min_share: The least share of the samples that each arm must get.
         method: "cvxpy" solves an independent conic model, slowly, as a cross-check.
         tol: The largest `gap` to accept: by default 1e-8, or 1e-4 with cvxpy.
+        answer: Which of several right answers to solve for. It sets the query's own `answer`.
 
     Raises:
         TieError: The query has no single answer. In a batch, that row is marked instead.
         ConvergenceError: The gap could not be brought below `tol`.
     """
     problem = pose(model, query, costs, objective, min_share, method, tol)
+    if answer is not None:
+        if not hasattr(problem.query, "answer"):
+            raise ValueError(
+                f"answer has no meaning for {problem.query}, which has one right answer"
+            )
+        problem = problem._replace(query=dataclasses.replace(problem.query, answer=answer))
     return solve_batch(problem) if model.batch_shape else problem.solve()
 
 

@@ -166,25 +166,29 @@ def _try(
 
 
 def proposals(
-    challengers: Ints, defenders: Ints, partner: Ints, across: Floats, down: Floats
+    challengers: Ints, defenders: Ints, partner: Ints, across: Floats, down: Floats, early: bool
 ) -> tuple[Ints, Ints]:
     """Pairs worth adding, from the worst partners and from each term's total weight in μ.
 
     Tied arms all share one worst partner, so those alone would take a round for each arm. But in a
     one-parameter family binding pairs never cross: μ* couples its own marginals quantile by
-    quantile. So also couple the terms that fell short, evenly, and all the terms, by weight.
+    quantile. So add the band around that coupling and, early on, while those marginals are poor,
+    an even coupling of the terms that fell short.
     """
     rising, falling = challengers[partner[challengers] >= 0], defenders[partner[defenders] >= 0]
     pairs = [(rising, partner[rising]), (partner[falling], falling)]
-    pairs.append(_staircase(rising, np.ones(len(rising)), falling, np.ones(len(falling))))
+    if early:
+        c, d = _staircase(np.ones(len(rising)), np.ones(len(falling)))
+        pairs.append((rising[c], falling[d]))
     if across[challengers].any():
-        pairs.append(_staircase(challengers, across[challengers], defenders, down[defenders]))
+        c, d = _staircase(across[challengers], down[defenders])
+        pairs += [(challengers[c], defenders.take(d + step, mode="clip")) for step in (-1, 0, 1)]
     return np.concatenate([c for c, _ in pairs]), np.concatenate([d for _, d in pairs])
 
 
-def _staircase(first: Ints, mass: Floats, second: Ints, second_mass: Floats) -> tuple[Ints, Ints]:
-    """Couple two ordered sides by the north-west corner rule of optimal transport."""
-    across, down = np.cumsum(mass), np.cumsum(second_mass)
+def _staircase(first: Floats, second: Floats) -> tuple[Ints, Ints]:
+    """Couple the masses of two ordered sides by the north-west corner rule of optimal transport."""
+    across, down = np.cumsum(first), np.cumsum(second)
     across, down = across / across[-1], down / down[-1]
     corners = np.union1d(across, down)
-    return first[np.searchsorted(across, corners)], second[np.searchsorted(down, corners)]
+    return np.searchsorted(across, corners), np.searchsorted(down, corners)

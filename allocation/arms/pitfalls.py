@@ -122,7 +122,8 @@ class ArmPitfalls(Pitfalls):
         listed, size = shortlist.rows, len(self.table.terms)
         across = np.bincount(listed["challenger"], mu, size).astype(float)
         down = np.bincount(listed["first"], mu, size).astype(float)
-        pairs = self._pairs(*grid.proposals(*self._sides, partner, across, down))
+        early = shortlist._sheddings == 0
+        pairs = self._pairs(*grid.proposals(*self._sides, partner, across, down, early))
         keys, first = np.unique(self._keys(pairs), return_index=True)
         new = self._possible(pairs[first[~np.isin(keys, self._keys(listed))]])
         if not len(new):

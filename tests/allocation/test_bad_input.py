@@ -45,6 +45,7 @@ MODEL = al.Gaussian([1, 0.5, 0])
         (lambda: al.solve(MODEL, al.Subset(2, answer=[1, 2])), "leaves out the best, arm 0"),
         (lambda: al.solve(MODEL, al.BestK(2, answer=[0, 2])), "arm 1 beats arm 2"),
         (lambda: al.solve(MODEL, al.BestK(2, answer=[0, 0])), "k=2 different arms"),
+        (lambda: al.solve(MODEL, al.Ranking(), answer=[0, 1, 2]), "answer has no meaning"),
         (lambda: al.check(MODEL, None, [1, 1]), "one entry for each of 3 arms"),
         (lambda: al.check(MODEL, None, [1, -1, 1]), "p must be at least 0.* arm 1"),
         (lambda: al.check(MODEL, None, [0, 0, 0]), "positive share"),

@@ -177,6 +177,7 @@ def test_another_answer_can_be_asked_for():
     assert "2 best arms" in default.note
     assert chosen.note == al.solve(model, al.BestK(2)).note == ""
     assert al.solve(model, al.BestArm(0.2, answer=1)).answer == 1
+    assert al.solve(model, al.Subset(2), answer=[0, 3]).gamma == chosen.gamma
 
 
 def test_a_solve_that_falls_short_raises(monkeypatch):

@@ -18,6 +18,7 @@ from numba.extending import overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+PACKAGES = ("allocation", "dynamics")  # those with compiled code
 OPTIONS = {"error_model": "numpy"}  # x/0 is inf or NaN, not an exception
 
 
@@ -61,7 +62,7 @@ def kernel(loop: F) -> F:
     def build(part: type) -> Any:
         twin = types.FunctionType(loop.__code__, loop.__globals__)
         twin.__qualname__ = f"{loop.__name__}_{part.__name__}_{_source_digest()}"
-        built_in = part.__module__.startswith(f"{__package__}.")
+        built_in = part.__module__.partition(".")[0] in ("numpy", *PACKAGES)
         return njit(twin, cache=built_in, nogil=True, **OPTIONS)
 
     @functools.wraps(loop)
@@ -75,5 +76,6 @@ def kernel(loop: F) -> F:
 
 @functools.cache
 def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    root = Path(__file__).parents[1]
+    sources = sorted(path for package in PACKAGES for path in (root / package).rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

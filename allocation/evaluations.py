@@ -27,14 +27,14 @@ class SparseEvaluation(NamedTuple):
 
     @property
     def gradients(self) -> Floats:
-        return self._dense(self.slopes)
+        return _dense(self, self.slopes)
 
     @property
     def selection(self) -> Floats:
         return _selection(self.p, self.values, self.gradients)
 
     def hessian(self, mu: Floats) -> Floats:
-        bends = self._dense(self.bends)
+        bends = _dense(self, self.bends)
         return -(bends.T * mu) @ bends
 
     def mix(self, mu: Floats) -> Floats:
@@ -70,10 +70,14 @@ class SparseEvaluation(NamedTuple):
             widen(self.bends, np.add.reduceat(self.bends, begins), np.zeros(size)),
         )
 
-    def _dense(self, entries: Floats) -> Floats:
-        dense = np.zeros((len(self.values), len(self.p)))
-        dense[np.arange(len(dense)).repeat(self.starts[1:] - self.starts[:-1]), self.arms] = entries
-        return dense
+
+@kernel
+def _dense(at: SparseEvaluation, entries: Floats) -> Floats:
+    dense = np.zeros((len(at.values), len(at.p)))
+    for x in range(len(dense)):
+        for entry in range(at.starts[x], at.starts[x + 1]):
+            dense[x, at.arms[entry]] = entries[entry]
+    return dense
 
 
 @kernel

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 import allocation as al
 from allocation.arms.pitfalls import ArmPitfalls
+from allocation.compiled import kernel
 from allocation.interface import Floats
 from dynamics.landscape import Landscape
 
@@ -30,10 +31,18 @@ class Point(NamedTuple):
     velocity: Floats
 
 
+@kernel
 def softmax(logs: Floats) -> Floats:
     """Shares in proportion to exp(logs). None underflows to 0, since the fields divide by them."""
-    weights = np.exp(np.maximum(logs - logs.max(), -300.0))
-    return weights / weights.sum()
+    top, total, weights = -math.inf, 0.0, np.empty(len(logs))
+    for log in logs:
+        top = max(top, log)
+    for i in range(len(logs)):
+        weights[i] = math.exp(max(logs[i] - top, -300.0))
+        total += weights[i]
+    for i in range(len(logs)):
+        weights[i] /= total
+    return weights
 
 
 class Field(ABC):

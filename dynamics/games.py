@@ -33,7 +33,7 @@ class Game(al.Model):
     def pitfalls(self, query: Any, objective: Objective) -> Iterator[al.Pitfalls]:
         if query is not None:
             raise ValueError("a game takes no query")
-        return iter([_Columns(self.payoff.T + self.shift)])
+        return iter([_Columns(np.ascontiguousarray(self.payoff.T) + self.shift)])
 
 
 class _Columns(al.Pitfalls):

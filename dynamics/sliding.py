@@ -9,10 +9,10 @@ stays the same, μ solves a linear system and the field is smooth.
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 from scipy.optimize import nnls
 
 import allocation as al
+from allocation.compiled import formula, kernel
 from allocation.interface import Floats, Ints
 from dynamics.fields import Field, Point, softmax
 from dynamics.landscape import Landscape
@@ -38,13 +38,7 @@ class Ids(Field):
         self.allowance = self.scales = np.zeros(0)
 
     def steer(self, p: Floats, at: al.Evaluation) -> tuple[Floats, Floats]:
-        pulls, lags = _pulls(at, self.active)
-        _, weights, singular = dposv(pulls * p @ pulls.T, lags)
-        if singular:  # only at a trial point, which this rejects
-            weights = np.full(len(lags), np.nan)
-        mu = np.zeros(len(at.values))
-        mu[self.active] = weights = weights / weights.sum()
-        return mu, weights @ pulls - 1
+        return _slide(at.gradients, at.values, p, self.active)
 
     def margin(self, point: Point) -> float:
         values = point.at.values
@@ -59,9 +53,12 @@ class Ids(Field):
         heights = at.values / at.values.min() - 1
         heights[self.active] /= DRIFT
         tied = np.flatnonzero(heights <= TIED)
-        pulls, lags = _pulls(at, tied)
+        pulls, speeds = (
+            at.gradients[tied] / at.values[tied, None],
+            at.values.min() / at.values[tied],
+        )
         scales = 1 / np.sqrt(pulls**2 @ p)
-        columns = np.vstack([(pulls * np.sqrt(p)).T, lags / scales.max()]) * scales
+        columns = np.vstack([(pulls * np.sqrt(p)).T, speeds / scales.max()]) * scales
         weights = nnls(columns, np.append(np.zeros(len(p)), 1.0), maxiter=50 * len(tied))[0]
 
         field = type(self)(self.landscape)
@@ -70,10 +67,51 @@ class Ids(Field):
         return field
 
 
-def _pulls(at: al.Evaluation, chosen: Ints) -> tuple[Floats, Floats]:
-    """h^x/p for some pitfalls, and the speed asked of each, as a multiple of the common one.
+@kernel
+def _slide(gradients: Floats, values: Floats, p: Floats, active: Ints) -> tuple[Floats, Floats]:
+    """μ and ṗ/p, from Mμ ∝ 1/C on the active set.
 
-    One that has drifted above the rest is asked for a little less, which closes the tie again.
+    That is constant on an exact tie. A pitfall that has drifted above the rest is asked to rise a
+    little more slowly, which closes the tie again.
     """
-    values = at.values[chosen]
-    return at.gradients[chosen] / values[:, None], values.min() / values
+    size = len(active)
+    gram, weights = np.zeros((size, size)), np.empty(size)
+    involved, pulls = np.empty(size, np.int64), np.empty(size)
+    for arm in range(len(p)):
+        found = 0
+        for k in range(size):
+            if gradients[active[k], arm] != 0:
+                involved[found], pulls[found] = k, gradients[active[k], arm] / values[active[k]]
+                found += 1
+        for a in range(found):
+            for b in range(a, found):
+                gram[involved[a], involved[b]] += p[arm] * pulls[a] * pulls[b]
+    for k in range(size):
+        weights[k] = values[active[0]] / values[active[k]]
+    _solve_in_place(gram, weights)
+
+    mu, velocity, total = np.zeros(len(values)), np.full(len(p), -1.0), 0.0
+    for weight in weights:
+        total += weight
+    for k, x in enumerate(active):
+        mu[x] = weights[k] / total
+        for arm in range(len(p)):
+            velocity[arm] += mu[x] / values[x] * gradients[x, arm]
+    return mu, velocity
+
+
+@formula
+def _solve_in_place(upper: Floats, right: Floats) -> None:
+    """Gaussian elimination on the upper triangle of a positive definite matrix."""
+    size = len(right)
+    for k in range(size):
+        for i in range(k + 1, size):
+            factor, row, pivot_row = upper[k, i] / upper[k, k], upper[i, i:], upper[k, i:]
+            if factor != 0:
+                right[i] -= factor * right[k]
+                for j in range(len(row)):
+                    row[j] -= factor * pivot_row[j]
+    for k in range(size - 1, -1, -1):
+        for i in range(k + 1, size):
+            right[k] -= upper[k, i] * right[i]
+        right[k] /= upper[k, k]

@@ -114,8 +114,8 @@ class ArmPitfalls(Pitfalls):
         return self._only(self._possible(np.concatenate([*pairs, self.table.rows])))
 
     def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
-        if self._complete:
-            return rate, shortlist
+        if self._complete:  # so a shortlist differs only by its cuts, which aren't trusted
+            return rate if shortlist is self else min(rate, self.rate(p)), shortlist
         lowest, partner = self._search(validation.weights(p, self.actions), rate)
         if lowest == rate:
             return rate, shortlist
@@ -142,23 +142,17 @@ class ArmPitfalls(Pitfalls):
         if not hasattr(self.family, "least_curvature"):
             return self
         w = validation.weights(p, self.actions)
-        cuts = rows.ridges(
-            self.family, self.table.terms, self.rows, self._possible(self.rows.copy()), w
-        )
+        terms, uncut = self.table.terms, self._possible(self.rows.copy())
+        cuts = rows.ridges(self.family, terms, self.rows, uncut, w)
         kinked = ~np.isnan(cuts[:, 0])
         if not kinked.any():
             return self
         # Between two arms the minima at the kink never move, and no level between them is ever
         # best. In a pool they shift with the other weights, so the pieces must meet.
-        lower, upper, arms = self.rows.copy(), self.rows[kinked], self.table.terms["arm"]
-        pool, (first, ridge, second) = (
-            arms[upper["first"]] != arms[upper["last"] - 1],
-            cuts[kinked].T,
-        )
-        lower["high"][kinked], upper["low"] = (
-            np.where(pool, ridge, first),
-            np.where(pool, ridge, second),
-        )
+        lower, upper, (first, ridge, second) = self.rows.copy(), self.rows[kinked], cuts[kinked].T
+        pool = terms["arm"][upper["first"]] != terms["arm"][upper["last"] - 1]
+        lower["high"][kinked] = np.where(pool, ridge, first)
+        upper["low"] = np.where(pool, ridge, second)
         planes = np.repeat(upper[pool], 2)
         planes["low"] = planes["high"] = np.column_stack([first, second])[pool].ravel()
         return self._only(np.concatenate([lower, upper, planes] if pinned else [lower, upper]))

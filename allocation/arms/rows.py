@@ -115,7 +115,8 @@ def ridges(family: Family, terms: Records, rows: Records, uncut: Records, w: Flo
                     high, light = level, (heavy + light) / 2
                 else:
                     low, heavy = level, (heavy + light) / 2
-            if low == row["low"] != uncut[x]["low"] or high == row["high"] != uncut[x]["high"]:
+            old = low == row["low"] != uncut[x]["low"] or high == row["high"] != uncut[x]["high"]
+            if old or heavy - light > window * 1e-9:
                 continue
             middle = between(low, high, 1.0)
             sides = max(

@@ -29,7 +29,8 @@ def run() -> Iterator[Claim]:
         ours, compiled = race(
             slide, partial(compiled_euler, solution, step, 1e-4, horizon), rounds=3
         )
-        looped = timeit.timeit(partial(euler, solution, step, 1e-4, horizon), number=1)
+        slow = partial(euler, solution, step, 1e-4, horizon)
+        looped = min(timeit.repeat(slow, number=1, repeat=max(1, 50 // arms)))
         for name, theirs in (
             ("on the same compiled field", looped),
             ("with its loop compiled too", compiled),

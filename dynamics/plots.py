@@ -78,6 +78,7 @@ def plot_shares(flow: Flow, names: Names = None, *, ax: Axes | None = None) -> A
     for number, arm in enumerate(_draw_series(ax, flow, flow.p, labels.__getitem__, "share p")):
         edge = ax.get_yaxis_transform()
         ax.plot(1, flow.optimum[arm], "<", color=COLOURS[number], transform=edge, clip_on=False)
+    ax.set_ylim(0, 1.05 * max(flow.p.max(), flow.optimum.max()))
     return ax
 
 

@@ -93,7 +93,7 @@ def evaluate(
 def ridges(family: Family, terms: Records, rows: Records, uncut: Records, w: Floats) -> np.ndarray:
     """For each row whose C_x has a kink near w, its two minima and a level between; else NaN.
 
-    At a kink the best level jumps. So scale the challenger's weight over a window, wide at first,
+    At a kink the best level jumps. So scale the challenger's weight over wider and wider windows,
     and bisect toward the largest move of the level. If that move lasts, it has a ridge of f in it.
     A jump to an earlier cut doesn't count, since the piece beyond that cut is lower still.
     """
@@ -101,7 +101,7 @@ def ridges(family: Family, terms: Records, rows: Records, uncut: Records, w: Flo
     for x in range(len(rows)):
         row = rows[x]
         arm = terms[row["challenger"]]["arm"]
-        for window in (8.0, 2.0, 0.3, 3e-2, 1e-3, 1e-5):
+        for window in (1e-5, 1e-3, 3e-2, 0.3, 2.0, 8.0):
             heavy, light = window, -window
             scaled[arm] = w[arm] * math.exp(heavy)
             low = minimise(family, terms, row, scaled)[1]

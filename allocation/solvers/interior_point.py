@@ -43,7 +43,7 @@ def solve(
     shortlist, paces = pitfalls.shortlist(), list(PACES)
     results: list[Certified] = []
     while paces and len(results) < ROUNDS:
-        result = _run(shortlist, costs, min_share, paces[0], tol, to_beat)
+        result, last = _run(shortlist, costs, min_share, paces[0], tol, to_beat)
         stalled, cost = result.gap > tol / 10, float(costs @ result.p)
         rate, revised = pitfalls.review(shortlist, result.p, result.mu, result.gamma * cost)
         results.append(result := result._replace(gamma=rate / cost))
@@ -51,6 +51,8 @@ def solve(
             return result
         if stalled:  # the planes keep a kink in view when a piece's minimum is held at its cut
             revised = revised.smoothed(result.p, pinned=True)
+            if revised is shortlist:
+                revised = revised.smoothed(last, pinned=True)
         if revised is shortlist:
             del paces[0]
         shortlist = revised
@@ -59,11 +61,11 @@ def solve(
 
 def _run(
     pitfalls: Pitfalls, costs: Floats, min_share: float, pace: Pace, tol: float, to_beat: float
-) -> Certified:
-    """Solve for a fixed list of pitfalls, and return the iterate with the smallest gap."""
+) -> tuple[Certified, Floats]:
+    """Solve for fixed pitfalls. Return the iterate with the smallest gap, and the last weights."""
     count, equal = len(pitfalls), np.full(len(costs), 1 / len(costs))
     if count == 0:
-        return Certified(math.inf, math.inf, equal, np.zeros(0), pitfalls)
+        return Certified(math.inf, math.inf, equal, np.zeros(0), pitfalls), equal
     form = _Floored(pitfalls, costs, min_share) if min_share else _Plain(pitfalls, costs)
     best = Certified(0.0, math.inf, equal, np.zeros(count), pitfalls)
     best_gap, mark, waited = math.inf, math.inf, 0
@@ -77,7 +79,7 @@ def _run(
         patience = 2 if best_gap <= tol / 10 else pace.patience
         if gap <= tol * min(10 * pace.goal, 0.5) or upper < to_beat or waited >= patience:
             break
-    return best._replace(p=best.p / best.p.sum())
+    return best._replace(p=best.p / best.p.sum()), at.p
 
 
 def _iterates(

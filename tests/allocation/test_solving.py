@@ -78,6 +78,8 @@ HARD = {
     31607: "a step that lands far outside",
     49372: "a level within 1e-22 of the edge of the range",
     57345: "pairs that would be shed and added in turn",
+    76601: "a kink that only the last iterate is near",
+    85961: "hundreds of kinks in pools",
 }
 
 

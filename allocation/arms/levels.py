@@ -157,7 +157,10 @@ def minimise(family: Family, terms: Records, row: Row, w: Floats) -> tuple[float
                 left[0] + (left[1] - left[2]) * width >= enough
                 or right[0] - (right[1] - right[2]) * width >= enough
             )
-        if value < best or (sag >= 0 and value < best * (1 + PRECISION)):
+        # A stride's end can match the minimum to rounding and still have the wrong gradient.
+        if level == start != row["low"] or level == end != high:
+            value *= 1 + PRECISION / 2
+        if value < best:
             best, where = value, level
         start, stride = (end, 2 * stride) if settled else (start, width / 2)
     return (best if stride > 0 else math.nan), where

@@ -80,6 +80,7 @@ HARD = {
     57345: "pairs that would be shed and added in turn",
     76601: "a kink that only the last iterate is near",
     85961: "hundreds of kinks in pools",
+    101671: "a minimum next to the end of a stride",
 }
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from allocation.wording import arms_in_words
+
 
 class TieError(ValueError):
     """The query has no single answer at these means, so no number of samples would settle it."""
@@ -24,14 +26,3 @@ class TieError(ValueError):
 
 class ConvergenceError(RuntimeError):
     """A numerical method could not reach the tolerance asked for."""
-
-
-def arms_in_words(arms: Sequence[int], names: Sequence[str] | None = None) -> str:
-    """Such as "arm 3", "arms 0, 1 and 4" or, with names, "A, B and E"."""
-    words = [str(arm if names is None else names[arm]) for arm in arms[:10]]
-    if len(arms) > 10:
-        words.append(f"{len(arms) - 10:,} more")
-    listed = words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
-    if names is not None:
-        return listed
-    return f"arm {listed}" if len(arms) == 1 else f"arms {listed}"

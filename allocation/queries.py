@@ -12,8 +12,9 @@ import numpy as np
 
 from allocation import validation
 from allocation.arms.terms import Records, Table, make_rows, make_terms
-from allocation.errors import TieError, arms_in_words
+from allocation.errors import TieError
 from allocation.interface import Answer, Floats, Ints
+from allocation.wording import arms_in_words
 
 Names = Sequence[str] | None
 

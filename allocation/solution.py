@@ -1,6 +1,6 @@
 """What `solve` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class Solution:
     """An arm, a list of arms, or True or False."""
     note: str = ""
     """A caveat on what was solved for, if there is one."""
-    tied: Any = field(default=False)
+    tied: Any = False
     """Which rows of a batch have no single answer."""
 
     @property

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.errors import arms_in_words
 from allocation.interface import Floats
+from allocation.wording import arms_in_words
 from dynamics import fields
 from dynamics.fields import Field, OwnField
 from dynamics.landscape import Landscape

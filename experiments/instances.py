@@ -22,8 +22,6 @@ QUERIES = (
 
 
 class Instance(NamedTuple):
-    family: str
-    kind: str
     model: Any
     query: Any
     options: dict[str, Any]
@@ -41,7 +39,7 @@ def instance(seed: int, most_arms: int = 200) -> Instance:
             query.answers(model.means)
         except al.TieError:
             continue  # there is nothing to solve
-        return Instance(family, kind, model, query, _options(rng, arms))
+        return Instance(model, query, _options(rng, arms))
 
 
 def _positions(rng: Generator, arms: int) -> np.ndarray:

@@ -14,7 +14,7 @@ COUNT = 20_000
 def run() -> Iterator[Claim]:
     gaps = np.full(COUNT, np.inf)
     for seed in range(COUNT):
-        _, _, model, query, options = instance(seed)
+        model, query, options = instance(seed)
         try:
             gaps[seed] = al.solve(model, query, **options).gap
         except al.ConvergenceError as error:

@@ -8,7 +8,7 @@ from allocation.cli.problem import parse_model, parse_sd
 from allocation.interface import Floats
 from allocation.tables import Columns, Family, Summary, Table, summarise
 from allocation.tables.families import pooled_sd
-from allocation.tables.wording import listing, quoted
+from allocation.wording import listing, quoted
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from allocation.cli.inputs import Study
 from allocation.cli.problem import Question
 from allocation.cli.terminal import literal
 from allocation.interface import Answer, Floats, Objective
-from allocation.tables.wording import listing, quoted
+from allocation.wording import listing, quoted
 
 
 @dataclass(frozen=True)

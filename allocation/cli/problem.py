@@ -14,7 +14,7 @@ import allocation as al
 from allocation.interface import Floats, Objective
 from allocation.models import Arms
 from allocation.tables import Family
-from allocation.tables.wording import counted, listing, quoted
+from allocation.wording import counted, listing, quoted
 
 
 class QueryName(StrEnum):

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from allocation.cli.plan import Optimum, Plan
 from allocation.cli.terminal import literal, print_facts
-from allocation.tables.wording import counted, listing
+from allocation.wording import counted, listing
 
 MAX_ROWS = 20
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from allocation.tables import clues
 from allocation.tables.numbers import possible_values
 from allocation.tables.table import Column, Table
-from allocation.tables.wording import listing
+from allocation.wording import listing
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from allocation.interface import Floats
 from allocation.tables.table import Column, DecimalMark, Table
-from allocation.tables.wording import quoted
+from allocation.wording import quoted
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

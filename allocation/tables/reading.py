@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from allocation.tables.numbers import possible_values
 from allocation.tables.table import Column, DecimalMark, Table, name_key
-from allocation.tables.wording import counted, quoted
+from allocation.wording import counted, quoted
 
 MAX_MEGABYTES = 20
 SEPARATORS = [",", ";", "\t", "|"]

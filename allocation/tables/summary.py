@@ -13,7 +13,7 @@ from allocation.tables.columns import Columns
 from allocation.tables.families import Family
 from allocation.tables.numbers import read_numbers
 from allocation.tables.table import Column, Table
-from allocation.tables.wording import counted, listing, quoted
+from allocation.wording import counted, listing, quoted
 
 MAX_ARMS = 100_000
 

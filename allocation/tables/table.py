@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from allocation.tables.wording import listing, quoted
+from allocation.wording import listing, quoted
 
 
 class DecimalMark(StrEnum):

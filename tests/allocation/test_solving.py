@@ -89,7 +89,7 @@ HARD = {
 )
 def test_random_instances_are_certified(seeds):
     for seed in seeds:
-        _, _, model, query, options = instance(seed)
+        model, query, options = instance(seed)
         s = al.solve(model, query, **options)
         assert s.gap <= 1e-8, seed
         assert al.check(model, query, s.p, **options).gamma == pytest.approx(s.gamma, rel=1e-9), (

@@ -54,7 +54,7 @@ def test_the_path_solves_the_inclusion(family, kind, data):
 
 def test_near_ties_and_extreme_scales():
     for seed in range(90):
-        _, _, model, query, _ = instance(seed, most_arms=12)
+        model, query, _ = instance(seed, most_arms=12)
         if al.solve(model, query).gamma < np.inf:
             assert dynamics.flow(model, query).rest.optimal, seed
 

@@ -17,3 +17,10 @@ def listing(items: Sequence[object], limit: int = 12) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def arms_in_words(arms: Sequence[int], names: Sequence[str] | None = None) -> str:
+    """Such as "arm 3", "arms 0, 1 and 4" or, with names, "A, B and E"."""
+    if names is not None:
+        return listing([names[arm] for arm in arms], limit=10)
+    return f"{'arm' if len(arms) == 1 else 'arms'} {listing(arms, limit=10)}"

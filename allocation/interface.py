@@ -1,7 +1,12 @@
-"""What a problem must offer to be solved: a `Model` gives `Pitfalls`, which evaluate p."""
+"""What a problem must offer.
+
+To be solved, a `Model` gives `Pitfalls`, which evaluate p. To be sampled, it also draws outcomes
+and gives `Observations`, which estimate it and weigh the `Evidence`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
@@ -109,6 +114,50 @@ class Pitfalls(ABC):
         return f"[{', '.join([*map(repr, self[:6]), *rest])}]"
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """How sure the data make their own answer."""
+
+    answer: Answer | None
+    """The answer so far, or None if the data give none yet."""
+    margin: float
+    """By how many nats the best-supported pitfall is ruled out. It is negative if one is not."""
+    rivals: tuple[str, ...]
+    """The pitfalls that remain, likeliest first."""
+
+    @property
+    def stop(self) -> bool:
+        return self.margin >= 0
+
+
+class Observations(ABC):
+    """What an experiment has seen. It knows a model's design and query, but not its true state."""
+
+    counts: Floats
+    """How many outcomes each action has had."""
+
+    @abstractmethod
+    def add(self, action: int, outcome: Any) -> None:
+        """Take in one outcome. An impossible one raises `ValueError` and changes nothing."""
+
+    @abstractmethod
+    def estimate(self) -> Pitfalls | None:
+        """The pitfalls of the answer so far, at the fitted model; None if nothing can be fitted."""
+
+    @abstractmethod
+    def evidence(self, delta: float) -> Evidence:
+        """Under any sampling rule, the chance that this ever stops on a wrong answer is ≤ delta."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """The design, the query and the statistics, for JSON."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        """The inverse of `state`."""
+
+
 class Model(ABC):
     """A true state of the world, and the actions that sample it."""
 
@@ -129,3 +178,11 @@ class Model(ABC):
     def contenders(self, query: Any, objective: Objective, costs: Floats) -> Iterator[Pitfalls]:
         """As `pitfalls`, less any answer that is known not to be the easiest."""
         return self.pitfalls(query, objective)
+
+    def draw(self, action: int, rng: np.random.Generator) -> Any:
+        """One random outcome of an action."""
+        raise ValueError(f"{type(self).__name__} can be solved, but not sampled")
+
+    def observations(self, query: Any) -> Observations:
+        """An empty record for an experiment with this model's design."""
+        raise ValueError(f"{type(self).__name__} can be solved, but not sampled")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.certificate import upper_bound
+from allocation.evaluations import lawful
 from allocation.interface import Answer, Evaluation, Floats, Model, Objective
 from allocation.problem import pose
 
@@ -54,14 +55,17 @@ def check(
         raise ValueError(f"p gives arm {p.argmin()} the share {p.min():g}, less than min_share")
 
     easiest, best = problem.certify()
-    rated = ((each.rate(p), each) for each in model.pitfalls(problem.query, objective))
+    if easiest.balance is not None:
+        p = easiest.balance.settled(p)
+    rated = ((each.rate(p), each) for each in problem.model.pitfalls(problem.query, objective))
     rate, pitfalls = max(rated, key=lambda pair: pair[0])
     gamma = rate / float(problem.costs @ p)
     if gamma == math.inf:
         return Check(gamma, 1.0, 0.0, 0.0, 0.0, pitfalls.answer, [])
 
     own = best if pitfalls.answer == easiest.answer else problem.certify_answer(pitfalls)
-    residuals = kkt_residuals(own.shortlist.evaluate(p), own.mu, problem.costs, min_share, rate)
+    at = lawful(own.shortlist.evaluate(p), pitfalls.balance, problem.costs)
+    residuals = kkt_residuals(at, own.mu, problem.costs, min_share, rate)
     near = pitfalls.review(own.shortlist, p, own.mu, rate * (1 + BINDING))[1]
     shown, _ = pitfalls.listing(near)
     binding = np.flatnonzero(shown.evaluate(p).values <= rate * (1 + BINDING))

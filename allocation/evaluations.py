@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from allocation.balance import Balance
 from allocation.compiled import kernel
-from allocation.interface import Floats, Ints
+from allocation.interface import Evaluation, Floats, Ints
 from allocation.solvers import ldl
 from allocation.validation import frozen
 
@@ -96,6 +97,8 @@ class DenseEvaluation(NamedTuple):
     values: Floats
     gradients: Floats
     hessian: Callable[[Floats], Floats]
+    moves: Floats | None = None
+    """A basis of the directions in which p may move, if it can't move in all."""
 
     @property
     def selection(self) -> Floats:
@@ -108,13 +111,21 @@ class DenseEvaluation(NamedTuple):
         return self.gradients @ direction
 
     def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> "DenseFactor":
-        from scipy.linalg import lu_factor
+        from scipy.linalg import cho_factor, lu_factor
 
-        matrix = (self.gradients.T * outer) @ self.gradients - self.hessian(inner)
-        matrix[np.diag_indices_from(matrix)] *= 1 + ldl.SMALLEST_PIVOT
-        matrix[np.diag_indices_from(matrix)] += diagonal
+        matrix = (self.gradients.T * outer) @ self.gradients
+        matrix -= self.hessian(inner)
+        np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 0) + diagonal)
+        if self.moves is not None:
+            matrix = self.moves.T @ matrix @ self.moves
         scale = 1 / np.sqrt(matrix.diagonal())
-        return DenseFactor(lu_factor(matrix * np.outer(scale, scale)), scale)
+        matrix *= scale
+        matrix *= scale[:, None]
+        np.fill_diagonal(matrix, 1 + ldl.SMALLEST_PIVOT)
+        try:
+            return DenseFactor(cho_factor(matrix.T, check_finite=False), True, scale, self.moves)
+        except np.linalg.LinAlgError:  # rounding has made it indefinite
+            return DenseFactor(lu_factor(matrix, check_finite=False), False, scale, self.moves)
 
     def lifted(self, value: float, gradient: Floats) -> "DenseEvaluation":
         def widen(matrix: Floats) -> Floats:
@@ -129,15 +140,27 @@ class DenseEvaluation(NamedTuple):
 
 
 class DenseFactor(NamedTuple):
-    """The LU factors of a matrix scaled to a unit diagonal."""
+    """Cholesky or LU factors of a matrix, within the span of `moves`, scaled to a unit diagonal."""
 
     factors: Any
+    definite: bool
     scale: Floats
+    moves: Floats | None
 
     def backsolve(self, right: Floats) -> Floats:
-        from scipy.linalg import lu_solve
+        from scipy.linalg import cho_solve, lu_solve
 
-        return self.scale * lu_solve(self.factors, self.scale * right)
+        solve = cho_solve if self.definite else lu_solve
+        right = right if self.moves is None else right @ self.moves
+        solution = self.scale * solve(self.factors, self.scale * right, check_finite=False)
+        return solution if self.moves is None else self.moves @ solution
+
+
+def lawful(at: Evaluation, balance: Balance | None, costs: Floats | float = 1.0) -> Evaluation:
+    """The same evaluation, with gradients that account for the laws on the shares, if any."""
+    if balance is None:
+        return at
+    return DenseEvaluation(at.p, at.values, balance.reduced(at.gradients, at.p / costs), at.hessian)
 
 
 def _selection(p: Floats, values: Floats, gradients: Floats) -> Floats:

@@ -12,9 +12,11 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from allocation.balance import Balance
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-Answer = int | bool | list[int]
+Answer = int | bool | list[Any]
 Objective = Literal["fixed-confidence", "static-budget"]
 
 
@@ -57,11 +59,15 @@ class Pitfalls(ABC):
     """The ways in which one answer could be wrong. As a sequence, it holds their descriptions.
 
     A subclass sets `actions` and `answer` and defines the three abstract methods. The others serve
-    problems whose pitfalls are too many to evaluate at every step, or not smooth.
+    problems whose pitfalls or actions are too many to evaluate at every step, or not smooth.
     """
 
     actions: int
     answer: Answer
+    note = ""
+    """A caveat on what the rate means."""
+    balance: Balance | None = None
+    """Laws that the shares must obey."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -89,6 +95,14 @@ class Pitfalls(ABC):
     def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
         """Given the shortlist's solution and its rate there, return Γ(p) and a fuller shortlist."""
         return rate, shortlist
+
+    def first_actions(self) -> Ints | None:
+        """If most actions will get no share, some that are enough to rule out every pitfall."""
+        return None
+
+    def among(self, actions: Ints) -> Self:
+        """The same pitfalls, with only some actions. It is needed just with `first_actions`."""
+        raise NotImplementedError
 
     def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
         """The same pitfalls, but any with a kink near p is split into smooth pieces.

@@ -42,7 +42,7 @@ class Problem(NamedTuple):
         pitfalls, best = self.certify()
         listed, places = pitfalls.listing(best.shortlist)
         mu = np.bincount(places, best.mu, len(listed)).astype(float)
-        upper, note = max(best.upper, best.gamma), getattr(self.query, "note", "")
+        upper, note = max(best.upper, best.gamma), pitfalls.note or getattr(self.query, "note", "")
         return Solution(best.gamma, upper, best.gap, best.p, mu, listed, pitfalls.answer, note)
 
     def certify(self) -> tuple[Pitfalls, Certified]:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from allocation.balance import Balance
 from allocation.certificate import Certified, relative_gap, upper_bound
 from allocation.compiled import kernel
-from allocation.evaluations import SparseEvaluation
-from allocation.interface import Evaluation, Floats, Pitfalls
+from allocation.evaluations import DenseEvaluation, SparseEvaluation, lawful
+from allocation.interface import Evaluation, Floats, Ints, Pitfalls
 from allocation.solvers import newton
 
 ROUNDS = 200
@@ -30,21 +31,33 @@ class Pace(NamedTuple):
 
 
 PACES = (Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60))  # a stall slows the next run
+ROUGH, ROUGH_GAP = Pace(0.0, 0.05, 15), 0.02
+PROMISING = 0.8  # an action is added with those that beat the rate if it has this share of it
 
 
 def solve(
     pitfalls: Pitfalls, costs: Floats, min_share: float, tol: float, to_beat: float = 0.0
 ) -> Certified:
     """The best result found. It returns early once its upper bound falls below `to_beat`."""
+    if min_share and pitfalls.balance is not None:
+        raise ValueError("min_share can't be set where the shares are not all ours to choose")
     if min_share:  # a floor that doesn't bind has no one height, and steps would wander over it
         free = solve(pitfalls, costs, 0.0, tol, to_beat)
         if free.upper < to_beat or (free.gap <= tol and free.p.min() >= min_share):
             return free
     shortlist, paces = pitfalls.shortlist(), list(PACES)
+    actions = None if min_share else shortlist.first_actions()
+    if actions is not None:
+        shortlist, actions = _survey(pitfalls, shortlist, actions, costs, to_beat)
     results: list[Certified] = []
     while paces and len(results) < ROUNDS:
-        result, last = _run(shortlist, costs, min_share, paces[0], tol, to_beat)
-        stalled, cost = result.gap > tol / 10, float(costs @ result.p)
+        if actions is None:
+            result, last = _run(shortlist, costs, min_share, paces[0], tol, to_beat)
+            stalled, grown = result.gap > tol / 10, False
+        else:
+            result, stalled, wider = _run_among(shortlist, actions, costs, paces[0], tol, to_beat)
+            last, grown, actions = result.p, len(wider) > len(actions), wider
+        cost = float(costs @ result.p)
         rate, revised = pitfalls.review(shortlist, result.p, result.mu, result.gamma * cost)
         results.append(result := result._replace(gamma=rate / cost))
         if result.gap <= tol / 10 or result.upper < to_beat:
@@ -53,10 +66,43 @@ def solve(
             revised = revised.smoothed(result.p, pinned=True)
             if revised is shortlist:
                 revised = revised.smoothed(last, pinned=True)
-        if revised is shortlist:
+        if revised is shortlist and not grown:
             del paces[0]
         shortlist = revised
     return min(results, key=lambda result: result.gap)
+
+
+def _survey(
+    pitfalls: Pitfalls, shortlist: Pitfalls, actions: Ints, costs: Floats, to_beat: float
+) -> tuple[Pitfalls, Ints]:
+    """Gather the pitfalls and actions that matter, by rough solutions that take few steps."""
+    for _ in range(ROUNDS):
+        result, _, wider = _run_among(shortlist, actions, costs, ROUGH, ROUGH_GAP, to_beat)
+        rate = result.gamma * float(costs @ result.p)
+        lowest, shortlist = pitfalls.review(shortlist, result.p, result.mu, rate)
+        grown, actions = len(wider) > len(actions), wider
+        if (lowest >= rate and (result.gap <= ROUGH_GAP or not grown)) or result.upper < to_beat:
+            break
+    return shortlist, actions
+
+
+def _run_among(
+    pitfalls: Pitfalls, actions: Ints, costs: Floats, pace: Pace, tol: float, to_beat: float
+) -> tuple[Certified, bool, Ints]:
+    """Solve with some actions, and bound the rate with all of them.
+
+    Return also whether the run stalled, and the actions with the most promising others added.
+    """
+    narrow, _ = _run(pitfalls.among(actions), costs[actions], 0.0, pace, tol, to_beat)
+    p = np.zeros(len(costs))
+    p[actions] = narrow.p
+    worth = pitfalls.evaluate(p).mix(narrow.mu) / costs
+    result = Certified(narrow.gamma, upper_bound(worth, costs / costs, 0.0), p, narrow.mu, pitfalls)
+    worth[actions] = 0.0
+    best = np.argsort(-worth)[: max(len(actions) // 2, 20)]
+    if worth.max() > narrow.gamma:
+        actions = np.union1d(actions, best[worth[best] > PROMISING * narrow.gamma])
+    return result, narrow.gap > tol / 10, actions
 
 
 def _run(
@@ -67,6 +113,8 @@ def _run(
     if count == 0:
         return Certified(math.inf, math.inf, equal, np.zeros(0), pitfalls), equal
     form = _Floored(pitfalls, costs, min_share) if min_share else _Plain(pitfalls, costs)
+    if pitfalls.balance is not None:
+        form = _Balanced(pitfalls, costs, pitfalls.balance)
     best = Certified(0.0, math.inf, equal, np.zeros(count), pitfalls)
     best_gap, mark, waited = math.inf, math.inf, 0
     for at, nu in _iterates(form, pace.caution, pace.goal * tol):
@@ -149,6 +197,23 @@ class _Plain:
 
     def feasible(self, at: Evaluation, w: Floats) -> Evaluation:
         return at
+
+
+class _Balanced(_Plain):
+    """The weights start out obeying some linear laws, and move only in ways that keep them."""
+
+    def __init__(self, pitfalls: Pitfalls, costs: Floats, balance: Balance) -> None:
+        self.pitfalls, self.costs, self.balance = pitfalls, costs, balance
+
+    def start(self) -> Floats:
+        return self.balance.settled(super().start())
+
+    def evaluate(self, w: Floats) -> Evaluation:
+        at = self.pitfalls.evaluate(w)
+        return DenseEvaluation(at.p, at.values, at.gradients, at.hessian, self.balance.moves(w))
+
+    def feasible(self, at: Evaluation, w: Floats) -> Evaluation:
+        return lawful(at, self.balance, self.costs)
 
 
 class _Floored:

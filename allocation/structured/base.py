@@ -1,0 +1,173 @@
+"""What the structured models share: their refusals, and a record that can be saved."""
+
+import dataclasses
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.errors import TieError
+from allocation.interface import Answer, Evidence, Floats, Model, Objective, Observations, Pitfalls
+from allocation.queries import BeatsControl, BestArm, BestK, Closest, Query, Ranking, Threshold
+
+Names = Sequence[str] | None
+Words = Callable[[int, Names], str]
+"""Describes pitfall x, with the arms' names if given."""
+
+DELTA = validation.Range(1e-300, 1 - 1e-15, "strictly between 0 and 1")
+
+
+class Structured(Model):
+    """A model that holds one instance."""
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} with {self.actions:,} actions>"
+
+    def refuse_static_budget(self, objective: Objective) -> None:
+        if objective != "fixed-confidence":
+            raise ValueError(f"{type(self).__name__} does not support objective={objective!r}")
+
+    def refuse_query(self, query: Any) -> None:
+        """For a model that has one question, which `BestArm()` may stand for."""
+        if query is not None and query != BestArm():
+            raise ValueError(f"{type(self).__name__} has its own question, and can't take {query}")
+
+
+class Record(Observations):
+    """Observations that are saved as the arguments of their constructor and a few arrays."""
+
+    statistics: ClassVar[tuple[str, ...]] = ("counts",)
+    query: Any = None
+    names: Names = None
+    """Set these to have them in `Evidence.rivals`."""
+
+    def __init__(self, actions: int, /, **design: Any) -> None:
+        self.counts, self.design = np.zeros(actions), design
+
+    @abstractmethod
+    def fit(self) -> Model | None:
+        """A model near the data, smoothed a little so that no action looks useless."""
+
+    @abstractmethod
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        """The pitfalls of the answer so far, and by how many nats each is ruled out."""
+
+    def estimate(self) -> Pitfalls | None:
+        if (model := self.fit()) is None:
+            return None
+        try:
+            return next(model.pitfalls(self.query, "fixed-confidence"))
+        except TieError:
+            return None
+
+    def evidence(self, delta: float) -> Evidence:
+        delta = validation.number("delta", delta, DELTA)
+        try:
+            weighed = self.margins(delta)
+        except TieError as tie:
+            return Evidence(None, math.log(delta), (tie.describe(self.names).split(", so ")[0],))
+        if weighed is None:
+            return Evidence(None, -math.inf, ())
+        pitfalls, margins = weighed
+        margins = np.where(np.isnan(margins), -np.inf, margins)
+        left = np.argsort(margins, kind="stable")[: np.count_nonzero(margins < 0)]
+        rivals = tuple(pitfalls.describe(x, self.names) for x in left.tolist())
+        return Evidence(pitfalls.answer, float(margins.min(initial=np.inf)), rivals)
+
+    def checked(self, action: Any) -> int:
+        return validation.integer("action", action, 0, len(self.counts) - 1)
+
+    def state(self) -> dict[str, Any]:
+        statistics = {name: getattr(self, name) for name in self.statistics}
+        return {"design": _encoded(self.design), "statistics": _encoded(statistics)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        build: Any = cls
+        record = build(**{name: _decoded(value) for name, value in state["design"].items()})
+        for name in cls.statistics:
+            setattr(record, name, np.array(state["statistics"][name], float))
+        return record
+
+
+def shaped(name: str, given: ArrayLike, allowed: validation.Range, *shape: int | None) -> Floats:
+    """A checked array with the given lengths, of which None may be any."""
+    values = validation.array(name, given, allowed)
+    lengths = zip(shape, values.shape, strict=False)
+    if values.ndim != len(shape) or any(wanted not in (None, found) for wanted, found in lengths):
+        wanted = ", ".join("any" if length is None else str(length) for length in shape)
+        raise ValueError(f"{name} must have the shape ({wanted}), not {values.shape}")
+    return values
+
+
+def distributions(name: str, given: ArrayLike, *shape: int | None) -> Floats:
+    """A checked array whose last axis sums to 1."""
+    values = shaped(name, given, validation.PROBABILITY, *shape)
+    totals = values.sum(axis=-1, keepdims=True)
+    if (wrong := abs(totals - 1) > 1e-6).any():
+        place = np.argwhere(wrong)[0].tolist()
+        row = f" in row {', '.join(map(str, place[:-1]))}" if values.ndim > 1 else ""
+        raise ValueError(f"{name} must sum to 1, but sum to {totals[*place]:.8g}{row}")
+    return validation.frozen(values / totals)
+
+
+def tallies(name: str, given: ArrayLike, *shape: int | None) -> Floats:
+    """A checked array of counts."""
+    values = shaped(name, given, validation.NON_NEGATIVE, *shape)
+    if (values % 1).any():
+        raise ValueError(f"{name} must be whole numbers, but one is {values[values % 1 > 0][0]:g}")
+    return values
+
+
+def tie_breakers(count: int) -> Floats:
+    """Numbers too small to matter, which keep estimates from being equal."""
+    return 1e-6 * np.sqrt(np.arange(2, count + 2) / (count + 2))
+
+
+def union_size(query: Query, arms: int) -> int | None:
+    """How many pitfalls of one or two arms it takes to catch every wrong answer at any one θ.
+
+    It is None for the queries that pool arms. docs/structured-stopping.md has the counts.
+    """
+    if isinstance(query, BestArm | BeatsControl | Closest):
+        return arms - 1
+    if isinstance(query, BestK):
+        return query.k * (arms - query.k)
+    if isinstance(query, Threshold):
+        return arms
+    return arms * (arms - 1) // 2 if isinstance(query, Ranking) else None
+
+
+def first_answer(query: Query, means: Floats) -> Answer:
+    return query.answers(means)[0]
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {name: _encoded(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encoded(each) for each in value]
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"class": type(value).__name__, "fields": _encoded(fields)}
+    if callable(value):
+        raise ValueError("an experiment that is defined by a function can't be saved")
+    return value
+
+
+def _decoded(value: Any) -> Any:
+    """Rebuild a query or a model of independent arms. Arrays stay lists."""
+    import allocation
+
+    if not isinstance(value, dict):
+        return value
+    kind = getattr(allocation, value["class"], None)
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        raise ValueError(f"the saved state names an unknown class, {value['class']!r}")
+    return kind(**value["fields"])

@@ -1,0 +1,57 @@
+"""A damped Newton method that runs on many small smooth problems at once."""
+
+from typing import Protocol
+
+import numpy as np
+
+from allocation.interface import Floats
+
+ITERATIONS = 200
+RIDGE = 1e-13  # as a share of the diagonal; it lets a flat direction through
+
+
+class Losses(Protocol):
+    """Functions that are never negative, one for each row of the points."""
+
+    longest_step: float
+
+    def values(self, points: Floats) -> Floats:
+        """Infinite or NaN outside the domain."""
+
+    def derivatives(self, points: Floats) -> tuple[Floats, Floats]:
+        """The gradients, and the Hessians or positive semidefinite stand-ins."""
+
+
+def descend(losses: Losses, points: Floats, slack: float = 0.0) -> tuple[Floats, Floats]:
+    """Minimisers and minima, from points in the domain. A minimum that was not reached is NaN.
+
+    A row is done after a step that promised to gain less than `slack`, or 1e-12 of its value.
+    """
+    values, going = losses.values(points), np.ones(len(points), bool)
+    for _ in range(ITERATIONS):
+        gradients, hessians = losses.derivatives(points)
+        steps = -np.linalg.solve(steadied(hessians), gradients[..., None])[..., 0]
+        gains = -(steps * gradients).sum(axis=1)
+        lengths = going / np.maximum(abs(steps).max(axis=1) / losses.longest_step, 1)
+        near = gains <= 1e-5 * values  # rounding in the values could hide so small a gain
+        for _ in range(60):
+            with np.errstate(all="ignore"):
+                trial = losses.values(points + lengths[:, None] * steps)
+            enough = np.where(near, 1.00001 * values + slack, values - 1e-4 * lengths * gains)
+            if (good := (trial <= enough) | (lengths == 0)).all():
+                break
+            lengths[~good] /= 2
+        lengths[~good] = 0
+        points, values = points + lengths[:, None] * steps, np.where(good, trial, values)
+        going &= gains > 1e-12 * values + slack
+        if not (going & good).any():
+            break
+    return points, np.where(going, np.nan, values)
+
+
+def steadied(hessians: Floats) -> Floats:
+    """The same matrices, made invertible. A variable that nothing depends on gets a 1."""
+    index = np.arange(hessians.shape[-1])
+    diagonal, steady = hessians[:, index, index], hessians.copy()
+    steady[:, index, index] = np.where(diagonal > 0, diagonal * (1 + RIDGE), 1.0)
+    return steady

@@ -8,7 +8,7 @@ array([0.417, 0.39 , 0.136, 0.057])
 from allocation.checking import Check, check
 from allocation.errors import ConvergenceError, TieError
 from allocation.evaluations import DenseEvaluation
-from allocation.interface import Evaluation, Model, Pitfalls
+from allocation.interface import Evaluation, Evidence, Model, Observations, Pitfalls
 from allocation.models import Bernoulli, Exponential, Gaussian, GaussianUnknownSd, Poisson
 from allocation.queries import (
     AllGood,
@@ -24,6 +24,7 @@ from allocation.queries import (
 )
 from allocation.solution import Solution
 from allocation.solving import pitfalls, solve
+from allocation.stopping.verdicts import evidence, intervals
 
 __all__ = [
     "AllGood",
@@ -37,10 +38,12 @@ __all__ = [
     "ConvergenceError",
     "DenseEvaluation",
     "Evaluation",
+    "Evidence",
     "Exponential",
     "Gaussian",
     "GaussianUnknownSd",
     "Model",
+    "Observations",
     "Pitfalls",
     "Poisson",
     "Query",
@@ -50,6 +53,8 @@ __all__ = [
     "Threshold",
     "TieError",
     "check",
+    "evidence",
+    "intervals",
     "pitfalls",
     "solve",
 ]

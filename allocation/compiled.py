@@ -24,12 +24,25 @@ OPTIONS = {"error_model": "numpy"}  # x/0 is inf or NaN, not an exception
 
 def formula(function: F) -> F:
     """Leave a function as it is for Python, and let compiled code call it."""
-    return cast(F, register_jitable(**OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=False, **OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
     """A `formula` for the innermost loops, where a call would cost as much as its work."""
     return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def bare(function: F) -> F:
+    """A `formula` that allocates nothing, nor does anything that it calls but an `allocating` one.
+
+    It skips numba's reference counts, which cost more than a step of a sampling rule.
+    """
+    return cast(F, register_jitable(forceinline=False, _nrt=False, **OPTIONS)(function))
+
+
+def allocating(function: F) -> F:
+    """A `formula` that may allocate though its caller is `bare`. It must not return an array."""
+    return cast(F, register_jitable(forceinline=False, _nrt=True, **OPTIONS)(function))
 
 
 def generic(default: F) -> F:

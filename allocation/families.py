@@ -11,7 +11,7 @@ from allocation.compiled import generic, inlined
 from allocation.interface import Floats
 
 Family = Any
-"""A NamedTuple with a `divergence` method and, where the defaults below don't fit, two more."""
+"""A NamedTuple with a `divergence` method and, where the defaults below don't fit, some more."""
 
 Jet = tuple[float, float, float]
 """A value, its slope and its curvature."""
@@ -38,6 +38,18 @@ def least_curvature(family: Family, arm: int, mean: float, low: float, high: flo
     return 0.0
 
 
+@generic
+def precision(family: Family, arm: int) -> float:
+    """How much a sample of this arm tells, compared with one of another at the same mean."""
+    return 1.0
+
+
+@generic
+def meets_at_mean(family: Family, apart: bool) -> bool:
+    """Whether two arms meet most cheaply at their weighted mean, even if they must end `apart`."""
+    return not apart
+
+
 class GaussianKL(NamedTuple):
     """d = z²/2, with z = (ϑ − θ)/sd."""
 
@@ -47,6 +59,12 @@ class GaussianKL(NamedTuple):
         unit = 1 / self.sd[arm]
         z = (base - mean + step) * unit
         return z * z / 2, z * unit, unit * unit
+
+    def precision(self, arm: int) -> float:
+        return 1 / self.sd[arm] ** 2
+
+    def meets_at_mean(self, apart: bool) -> bool:
+        return True
 
 
 class UnknownSdKL(NamedTuple):
@@ -62,6 +80,12 @@ class UnknownSdKL(NamedTuple):
     def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
         trough = math.copysign(math.sqrt(3) * self.sd[arm], low + high)
         return divergence(self, arm, mean, mean, min(max(trough, low), high))[2]
+
+    def precision(self, arm: int) -> float:
+        return 1 / self.sd[arm] ** 2
+
+    def meets_at_mean(self, apart: bool) -> bool:
+        return False
 
 
 class PoissonKL(NamedTuple):

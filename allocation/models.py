@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import families, validation
+from allocation import families, laws, validation
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.families import Family
-from allocation.interface import Floats, Model, Objective
+from allocation.interface import Floats, Model, Objective, Observations
+from allocation.laws import Law
 from allocation.queries import BestArm, Query
 
 
@@ -31,6 +33,19 @@ class Arms(Model):
     @abstractmethod
     def family(self, objective: Objective) -> Family:
         """The divergence, reversed for a static budget. Its arms are the flattened means."""
+
+    @abstractmethod
+    def law(self) -> Law:
+        """The distribution of an outcome."""
+
+    def draw(self, action: int, rng: np.random.Generator) -> float:
+        return laws.outcome(self.law(), action, self.means[action], rng)
+
+    def observations(self, query: Query | None) -> Observations:
+        from allocation.stopping.observations import ArmObservations
+
+        known = self.sd if isinstance(self, Gaussian) else None
+        return ArmObservations(type(self), self.actions, query, known)
 
     def one_minimum(self, objective: Objective, epsilon: float) -> bool:
         """Whether two arms that meet `epsilon` apart have just one locally cheapest way to."""
@@ -98,6 +113,9 @@ class Gaussian(NoisyArms):
     def family(self, objective: Objective) -> Family:
         return families.GaussianKL(self.sd.ravel())
 
+    def law(self) -> Law:
+        return laws.GaussianLaw(self.sd)
+
 
 class GaussianUnknownSd(NoisyArms):
     """Gaussian arms whose standard deviations are truly `sd`, but must be learned too."""
@@ -106,6 +124,9 @@ class GaussianUnknownSd(NoisyArms):
         # Reversed, the nearest alternative keeps its variance.
         kind = families.GaussianKL if objective == "static-budget" else families.UnknownSdKL
         return kind(self.sd.ravel())
+
+    def law(self) -> Law:
+        return laws.UnknownSdLaw(self.sd)
 
     def one_minimum(self, objective: Objective, epsilon: float) -> bool:
         return objective == "static-budget"
@@ -120,6 +141,9 @@ class Bernoulli(Arms):
         reverse = objective == "static-budget"
         return families.ReversedBernoulliKL() if reverse else families.BernoulliKL()
 
+    def law(self) -> Law:
+        return laws.BernoulliLaw()
+
 
 class Poisson(Arms):
     """Arms that give counts."""
@@ -130,6 +154,9 @@ class Poisson(Arms):
         reverse = objective == "static-budget"
         return families.ReversedPoissonKL() if reverse else families.PoissonKL()
 
+    def law(self) -> Law:
+        return laws.PoissonLaw()
+
 
 class Exponential(Arms):
     """Arms that give waiting times, described by their means and not their rates."""
@@ -139,6 +166,9 @@ class Exponential(Arms):
     def family(self, objective: Objective) -> Family:
         reverse = objective == "static-budget"
         return families.ReversedExponentialKL() if reverse else families.ExponentialKL()
+
+    def law(self) -> Law:
+        return laws.ExponentialLaw()
 
     def one_minimum(self, objective: Objective, epsilon: float) -> bool:
         return objective == "static-budget" or epsilon == 0  # d is convex in 1/ϑ

@@ -6,12 +6,14 @@ A query finds its right answers, lays out an answer's pitfalls as a `Table`, and
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from allocation import validation
-from allocation.arms.terms import Records, Table, make_rows, make_terms
+from allocation.arms import layouts
+from allocation.arms.layouts import Shape
+from allocation.arms.terms import ROW, TERM, Records, Table
 from allocation.errors import TieError
 from allocation.interface import Answer, Floats, Ints
 from allocation.wording import arms_in_words
@@ -25,13 +27,51 @@ ROUNDING = np.finfo(float).eps
 class Query(ABC):
     """A question with a right answer at the true means."""
 
+    compares: ClassVar[bool] = True
+    """Whether it needs two arms or more."""
+
     @abstractmethod
     def answers(self, means: Floats) -> Sequence[Answer]:
         """The right answers to solve for, likeliest first. Raises `TieError` if there is none."""
 
+    @property
     @abstractmethod
+    def shape(self) -> Shape:
+        """The query, for compiled code."""
+
+    def statements(self, arms: int) -> int:
+        """How many true statements a wrong answer could reject: see docs/stopping.md."""
+        return arms + 1
+
+    def ranked(self, means: Floats) -> Ints:
+        """The arms, best first."""
+        return np.argsort(-layouts.merit(self.shape, means), kind="stable")
+
+    def split(self, means: Floats, answer: Any) -> tuple[Ints, Ints]:
+        """The arms in an answer and the others, each best first."""
+        order, inside = self.ranked(means), np.zeros(len(means), bool)
+        inside[answer] = True
+        return order[inside[order]], order[~inside[order]]
+
+    def read(self, inside: Ints) -> Answer:
+        """The answer that has these arms in it."""
+        return np.sort(inside).tolist()
+
+    def lead(self, means: Floats) -> Answer:
+        """The answer at sample means, where a tie goes to the first arm."""
+        standing = layouts.standing(self.ranked(means))
+        return self.read(standing.order[: layouts.arrange(self.shape, _own(means), standing)])
+
     def table(self, means: Floats, answer: Any) -> Table:
         """The pitfalls of an answer. The means decide only the order in which they are laid out."""
+        (inside, outside), shape = self.split(means, answer), self.shape
+        standing = layouts.standing(np.concatenate([inside, outside]))
+        terms, rows = np.zeros(2 * len(means), TERM), np.zeros(2 * len(means), ROW)
+        used, listed, *ends = layouts.lay_out(
+            shape, _own(means), standing, len(inside), terms, rows
+        )
+        grid = range(*ends[:2]), range(*ends[2:])
+        return Table(terms[:used], rows[:listed], grid, shape.floor, shape.ceiling)
 
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         """One pitfall in words."""
@@ -58,16 +98,6 @@ class OrderQuery(Query):
     @property
     def sign(self) -> float:
         return -1.0 if self.lower_is_better else 1.0
-
-    def ranked(self, means: Floats) -> Ints:
-        """The arms, best first."""
-        return np.argsort(-self.sign * means, kind="stable")
-
-    def split(self, means: Floats, chosen: Sequence[int]) -> tuple[Ints, Ints]:
-        """The chosen arms and the others, each best first."""
-        order, inside = self.ranked(means), np.zeros(len(means), bool)
-        inside[chosen] = True
-        return order[inside[order]], order[~inside[order]]
 
 
 @dataclass(frozen=True)
@@ -98,10 +128,15 @@ class BestArm(OrderQuery):
             )
         return [int(self.answer)]
 
-    def table(self, means: Floats, answer: int) -> Table:
-        arms = np.arange(len(means))
-        terms = make_terms(means, (arms, self.sign, np.where(arms == answer, 0, self.epsilon)))
-        return Table(terms, make_rows(arms[arms != answer], answer, 1))
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.BEST_ARM, self.sign, 1, float(self.epsilon))
+
+    def statements(self, arms: int) -> int:
+        return arms - 1 + (self.epsilon == 0)
+
+    def read(self, inside: Ints) -> int:
+        return int(inside[0])
 
     def blank(self, arms: int) -> int:
         return -1
@@ -161,10 +196,12 @@ class BestK(ChoiceQuery):
             )
         return [np.sort(inside).tolist()]
 
-    def table(self, means: Floats, answer: list[int]) -> Table:
-        inside, outside = self.split(means, answer)
-        terms = make_terms(means, (inside, self.sign, 0), (outside, self.sign, self.epsilon))
-        return Table(terms, NO_ROWS, grid=(range(self.k, len(means)), range(self.k)))
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.BEST_K, self.sign, int(self.k), float(self.epsilon))
+
+    def statements(self, arms: int) -> int:
+        return self.k * (arms - self.k) + (self.epsilon == 0)
 
     @property
     def note(self) -> str:
@@ -185,10 +222,12 @@ class Subset(ChoiceQuery):
             raise ValueError(f"answer is wrong: it leaves out the best, arm {outside[0]}")
         return [np.sort(inside).tolist()]
 
-    def table(self, means: Floats, answer: list[int]) -> Table:
-        inside, outside = self.split(means, answer)
-        terms = make_terms(means, (inside, self.sign, 0), (np.sort(outside), self.sign, 0))
-        return Table(terms, make_rows(np.arange(self.k, len(means)), 0, self.k))
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.SUBSET, self.sign, int(self.k))
+
+    def statements(self, arms: int) -> int:
+        return self.k + 1
 
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         return f"{_name(challenger, names)} overtakes the whole subset"
@@ -212,15 +251,9 @@ class AllGood(OrderQuery):
             raise TieError(np.flatnonzero(borderline), "exactly epsilon from the best")
         return [np.flatnonzero(good).tolist()]
 
-    def table(self, means: Floats, answer: list[int]) -> Table:
-        # A good arm is left behind if any other overtakes it by epsilon. A bad arm joins the good
-        # if it overtakes all the others, each handicapped by epsilon.
-        (good, bad), count = self.split(means, answer), len(means)
-        groups = (self.ranked(means), self.sign, self.epsilon), (good, self.sign, 0)
-        terms = make_terms(means, *groups, (bad, self.sign, 0))
-        first_bad = count + len(good)
-        joins = make_rows(np.arange(first_bad, 2 * count), 0, count)
-        return Table(terms, joins, grid=(range(count), range(count, first_bad)))
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.ALL_GOOD, self.sign, 1, float(self.epsilon))
 
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         if challenger["offset"]:
@@ -233,6 +266,7 @@ class Threshold(OrderQuery):
     """Name the arms above `threshold` (below it, if lower is better)."""
 
     threshold: float
+    compares = False
 
     def __post_init__(self) -> None:
         validation.number("threshold", self.threshold, validation.FINITE)
@@ -241,10 +275,9 @@ class Threshold(OrderQuery):
         _refuse_at(means, self.threshold)
         return [np.flatnonzero(self.sign * means > self.sign * self.threshold).tolist()]
 
-    def table(self, means: Floats, answer: list[int]) -> Table:
-        signs = np.full(len(means), self.sign)
-        signs[answer] *= -1
-        return _crossings(means, signs, self.threshold)
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.THRESHOLD, self.sign, 1, 0.0, float(self.threshold), 0.0, 0.0)
 
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         return _crossing_words(challenger, self.threshold, names)
@@ -255,6 +288,7 @@ class AnyBelow(Query):
     """Say whether some mean is below `threshold`."""
 
     threshold: float
+    compares = False
 
     def __post_init__(self) -> None:
         validation.number("threshold", self.threshold, validation.FINITE)
@@ -265,12 +299,16 @@ class AnyBelow(Query):
         _refuse_at(means, self.threshold)
         return [False]
 
-    def table(self, means: Floats, answer: bool) -> Table:
-        if not answer:
-            return _crossings(means, np.full(len(means), -1.0), self.threshold)
-        lowest, others = np.split(np.argsort(means), [1])
-        terms = make_terms(means, (lowest, 1, self.threshold), (others, -1, -self.threshold))
-        return Table(terms, make_rows(np.zeros(1, int), 1, len(others)), floor=0.0, ceiling=0.0)
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.ANY_BELOW, -1.0, 1, 0.0, float(self.threshold), 0.0, 0.0)
+
+    def split(self, means: Floats, answer: bool) -> tuple[Ints, Ints]:
+        order = self.ranked(means)
+        return order[: int(answer)], order[int(answer) :]
+
+    def read(self, inside: Ints) -> bool:
+        return len(inside) > 0
 
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         if challenger["sign"] > 0:
@@ -303,13 +341,15 @@ class Closest(Query):
             raise TieError(nearest, f"equally near {self.threshold:g}")
         return [int(nearest[0])]
 
-    def table(self, means: Floats, answer: int) -> Table:
-        # An arm's distance from the threshold is the larger of two scores, one for each sign.
-        arms = np.repeat(np.arange(len(means)), 2)
-        signs = np.outer(np.where(means >= self.threshold, 1, -1), [1, -1]).ravel()
-        terms = make_terms(means, (arms, signs, signs * self.threshold))
-        others = np.flatnonzero(arms != answer)
-        return Table(terms, make_rows(2 * answer + others % 2, others - others % 2, 2), floor=0.0)
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.CLOSEST, 1.0, 1, 0.0, float(self.threshold), 0.0)
+
+    def statements(self, arms: int) -> int:
+        return 2 * arms
+
+    def read(self, inside: Ints) -> int:
+        return int(inside[0])
 
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         side = "above" if challenger["sign"] > 0 else "below"
@@ -334,10 +374,18 @@ class Ranking(OrderQuery):
             raise TieError(np.flatnonzero(means == repeated[0]), "tied")
         return [order.tolist()]
 
-    def table(self, means: Floats, answer: list[int]) -> Table:
-        places = np.arange(1, len(means))
-        terms = make_terms(means, (np.array(answer), self.sign, 0))
-        return Table(terms, make_rows(places, places - 1, 1))
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.RANKING, self.sign)
+
+    def split(self, means: Floats, answer: list[int]) -> tuple[Ints, Ints]:
+        return np.array(answer), np.zeros(0, int)
+
+    def statements(self, arms: int) -> int:
+        return arms * (arms - 1) // 2 + 1
+
+    def read(self, inside: Ints) -> list[int]:
+        return inside.tolist()
 
     def blank(self, arms: int) -> list[int]:
         return [-1] * arms
@@ -359,18 +407,33 @@ class BeatsControl(OrderQuery):
             raise TieError(np.flatnonzero(means == standard), "tied, and one is the control")
         return [np.flatnonzero(self.sign * means > self.sign * standard).tolist()]
 
-    def table(self, means: Floats, answer: list[int]) -> Table:
-        arms = np.arange(len(means))
-        others = arms[arms != self.control]
-        better = np.isin(others, answer)
-        ahead, behind = (
-            np.where(better, others, self.control),
-            np.where(better, self.control, others),
-        )
-        return Table(make_terms(means, (arms, self.sign, 0)), make_rows(behind, ahead, 1))
+    @property
+    def shape(self) -> Shape:
+        return Shape(layouts.CONTROL, self.sign, int(self.control))
+
+    def statements(self, arms: int) -> int:
+        return arms
 
 
-NO_ROWS = make_rows(np.zeros(0, int), 0, 0)
+BY_NAME: dict[str, Any] = {
+    query.__name__: query
+    for query in (
+        BestArm,
+        BestK,
+        Subset,
+        AllGood,
+        Threshold,
+        AnyBelow,
+        Closest,
+        Ranking,
+        BeatsControl,
+    )
+}
+
+
+def _own(means: Floats) -> Floats:
+    """A writable copy, as the samplers' means are, so that both use one compiled layout."""
+    return np.array(means, dtype=float)
 
 
 def _need_rivals(means: Floats) -> None:
@@ -389,13 +452,6 @@ def _refuse_at(means: Floats, threshold: float) -> None:
         raise TieError(
             np.flatnonzero(means == threshold), f"exactly at the threshold {threshold:g}"
         )
-
-
-def _crossings(means: Floats, signs: Floats, threshold: float) -> Table:
-    """Each arm crosses the threshold by itself: upward where its sign is 1."""
-    arms = np.arange(len(means))
-    terms = make_terms(means, (arms, signs, signs * threshold))
-    return Table(terms, make_rows(arms, 0, 0), floor=0.0, ceiling=0.0)
 
 
 def _crossing_words(term: np.void, threshold: float, names: Names) -> str:

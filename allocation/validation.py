@@ -25,6 +25,8 @@ FINITE = Range(-LARGEST, LARGEST, "finite (at most 1e50 in size)")
 NON_NEGATIVE = Range(0, LARGEST, "at least 0 and finite (at most 1e50)")
 POSITIVE = Range(1 / LARGEST, LARGEST, "positive and finite (from 1e-50 to 1e50)")
 PROBABILITY = Range(0, 1, "between 0 and 1")
+RISK = Range(1e-300, 1 - 1e-9, "above 0 and below 1")
+TOTAL = Range(-sys.float_info.max, sys.float_info.max, "finite")
 WEIGHT = Range(0, sys.float_info.max, "at least 0 and finite")
 
 

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from allocation.arms.terms import Records
-from allocation.compiled import formula
+from allocation.compiled import formula, inlined
 from allocation.families import Family, Jet, divergence, least_curvature, reach
 from allocation.interface import Floats
 
@@ -87,6 +87,31 @@ def span(
     bottom, top = score(challenger, challenger["mean"]), score(leader, leader["mean"])
     bottom, top = _lower(_higher(bottom, low), high), _lower(_higher(top, low), high)
     return _higher(bottom, limit(family, leader, -1.0)), _lower(top, limit(family, challenger, 1.0))
+
+
+@formula
+def frame(family: Family, terms: Records, row: Row, floor: float, ceiling: float) -> bool:
+    """Fill in a row's range of levels, and return whether it lies within the family's range."""
+    challenger, low = terms[row["challenger"]], complex(floor, 0.0)
+    if row["first"] == row["last"]:
+        row["low"] = row["high"] = low
+        return distance(low, limit(family, challenger, 1.0)) >= 0
+    row["low"], row["high"] = span(
+        family, challenger, terms[row["first"]], low, complex(ceiling, 0)
+    )
+    return distance(row["low"], row["high"]) >= 0
+
+
+@inlined
+def score_at(term: Term, mean: float) -> float:
+    """`score`, in one float."""
+    return term["sign"] * mean - term["offset"]
+
+
+@inlined
+def mean_at(term: Term, level: float) -> float:
+    """The mean at which a term has a score."""
+    return term["sign"] * (level + term["offset"])
 
 
 @formula

@@ -38,6 +38,13 @@ class ArmPitfalls(Pitfalls):
     @cached_property
     def rows(self) -> Records:
         """The pitfalls that lie within the family's range, grid and all."""
+        return self._possible(self._every_row())
+
+    def unscreened(self) -> Self:
+        """Every pitfall, even one that is out of range or already holds at the means."""
+        return self._only(self._every_row())
+
+    def _every_row(self) -> Records:
         if self._grid_size > LISTED_GRID:
             raise ValueError(
                 f"{self._grid_size:,} pitfalls are too many to list (the limit is "
@@ -45,7 +52,7 @@ class ArmPitfalls(Pitfalls):
             )
         challengers, defenders = self._sides
         pairs = np.tile(challengers, len(defenders)), np.repeat(defenders, len(challengers))
-        return self._possible(np.concatenate([self._pairs(*pairs), self.table.rows]))
+        return np.concatenate([self._pairs(*pairs), self.table.rows])
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -4,20 +4,22 @@ import math
 
 import numpy as np
 
+from allocation.arms.layouts import Shape
 from allocation.arms.levels import (
     PRECISION,
+    Row,
     between,
     distance,
-    limit,
+    frame,
     minimise,
     pooled,
     price,
     pulls,
     rise,
-    span,
+    score_at,
 )
 from allocation.arms.terms import Records
-from allocation.compiled import kernel
+from allocation.compiled import formula, inlined, kernel
 from allocation.families import Family
 from allocation.interface import Floats, Ints
 
@@ -35,22 +37,42 @@ def bracket(family: Family, terms: Records, rows: Records, floor: float, ceiling
     for x in range(len(rows)):
         row = rows[x]
         challenger = terms[row["challenger"]]
-        if row["first"] == row["last"]:
-            low = high = complex(floor, 0.0)
-            possible = distance(low, limit(family, challenger, 1.0)) >= 0
-        else:
-            leader = terms[row["first"]]
-            low, high = span(family, challenger, leader, complex(floor, 0), complex(ceiling, 0))
-            possible = distance(low, high) >= 0
-        row["low"], row["high"] = low, high
-        if not possible:
+        if not frame(family, terms, row, floor, ceiling):
             prices[x, 0] = math.inf
             continue
-        middle = between(low, high, 1.0)
+        middle = between(row["low"], row["high"], 1.0)
         prices[x, 0] = price(family, challenger, middle)[0]
         if row["first"] < row["last"] and rise(terms[row["first"]], middle) < 0:
             prices[x, 1] = price(family, terms[row["first"]], middle)[0]
     return prices
+
+
+@inlined
+def depth(challenger: float, leader: float, shape: Shape) -> float:
+    """How far inside a pitfall its two top scores are. With no defender, the leader's is −∞."""
+    return min(challenger - max(leader, shape.floor), shape.ceiling - leader)
+
+
+@inlined
+def top_scores(terms: Records, row: Row) -> tuple[float, float]:
+    """The scores of a row's challenger and leading defender."""
+    challenger, leader = terms[row["challenger"]], terms[row["first"]]
+    behind = score_at(leader, leader["mean"]) if row["first"] < row["last"] else -math.inf
+    return score_at(challenger, challenger["mean"]), behind
+
+
+@formula
+def likeliest(
+    family: Family, terms: Records, row: Row, w: Floats, shape: Shape
+) -> tuple[float, float]:
+    """C_x and its level, at means that may lie in the pitfall (0) or where it can't be (∞)."""
+    challenger, leader = top_scores(terms, row)
+    if depth(challenger, leader, shape) >= 0:
+        return 0.0, max(leader, shape.floor)
+    if not frame(family, terms, row, shape.floor, shape.ceiling):
+        return math.inf, shape.floor
+    value, level = minimise(family, terms, row, w)
+    return value, level.real
 
 
 @kernel

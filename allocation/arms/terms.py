@@ -9,9 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from allocation.interface import Floats, Ints
+from allocation.interface import Ints
 
 Records = NDArray[np.void]
 
@@ -37,17 +37,6 @@ class Table(NamedTuple):
     grid: tuple[range, range] = (range(0), range(0))
     floor: float = -math.inf
     ceiling: float = math.inf
-
-
-def make_terms(means: Floats, *groups: tuple[Ints, ArrayLike, ArrayLike]) -> Records:
-    """Lay groups of (arms, sign, offset) end to end."""
-    terms = np.empty(sum(len(arms) for arms, _, _ in groups), TERM)
-    start = 0
-    for arms, sign, offset in groups:
-        part = terms[start : start + len(arms)]
-        part["arm"], part["mean"], part["sign"], part["offset"] = arms, means[arms], sign, offset
-        start += len(arms)
-    return terms
 
 
 def make_rows(challenger: Ints, first: Ints | int, defenders: int) -> Records:

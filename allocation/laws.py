@@ -1,0 +1,132 @@
+"""The distribution of an arm's outcomes: how to draw them, and what they say about its mean.
+
+Posteriors come from flat priors: on a rate or mean, and on the log of a scale.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from allocation.compiled import generic
+from allocation.interface import Floats
+
+Law = Any
+"""A NamedTuple with the methods below, and `log_density`: that of the posterior, for arrays."""
+
+
+@generic
+def outcome(law: Law, arm: int, mean: float, rng: Generator) -> float:
+    raise NotImplementedError
+
+
+@generic
+def posterior(law: Law, arm: int, mean: float, count: float, rng: Generator) -> float:
+    """A draw of the true mean, given a sample mean."""
+    raise NotImplementedError
+
+
+@generic
+def log_ratio(law: Law, arm: int, mean: float, null: float, tilt: float) -> float:
+    """The log likelihood ratio, for each sample, of the null moved by `tilt` against the null.
+
+    A tilt is a standardised effect, a log odds ratio, or the log of a ratio of means. The result
+    is concave in the tilt. It falls as the null moves in the tilt's direction.
+    """
+    raise NotImplementedError
+
+
+@generic
+def refit(law: Law, arm: int, variance: float) -> None:
+    """Take note of an arm's sample variance."""
+
+
+class GaussianLaw(NamedTuple):
+    sd: Floats
+
+    def outcome(self, arm: int, mean: float, rng: Generator) -> float:
+        return mean + self.sd[arm] * rng.standard_normal()
+
+    def posterior(self, arm: int, mean: float, count: float, rng: Generator) -> float:
+        return mean + self.sd[arm] / math.sqrt(count) * rng.standard_normal()
+
+    def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
+        return tilt * ((mean - null) / self.sd[arm] - tilt / 2)
+
+    def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
+        from scipy.stats import norm
+
+        return norm.logpdf(points, means, self.sd / np.sqrt(counts))
+
+
+class UnknownSdLaw(NamedTuple):
+    """`sd` is the true one for outcomes, and the sample's (with divisor n) for posteriors."""
+
+    sd: Floats
+
+    def outcome(self, arm: int, mean: float, rng: Generator) -> float:
+        return mean + self.sd[arm] * rng.standard_normal()
+
+    def posterior(self, arm: int, mean: float, count: float, rng: Generator) -> float:
+        freedom = max(count - 1, 1.0)
+        return mean + self.sd[arm] / math.sqrt(freedom) * rng.standard_t(freedom)
+
+    def refit(self, arm: int, variance: float) -> None:
+        self.sd[arm] = max(math.sqrt(variance), 1e-50)
+
+    def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
+        from scipy.stats import t
+
+        freedom = np.maximum(counts - 1, 1)
+        return t.logpdf(points, freedom, means, self.sd / np.sqrt(freedom))
+
+
+class BernoulliLaw(NamedTuple):
+    def outcome(self, arm: int, mean: float, rng: Generator) -> float:
+        return 1.0 if rng.random() < mean else 0.0
+
+    def posterior(self, arm: int, mean: float, count: float, rng: Generator) -> float:
+        return rng.beta(1 + count * mean, 1 + count * (1 - mean))
+
+    def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
+        if tilt < 0:  # count failures instead, since e^tilt − 1 would round to −1
+            mean, null, tilt = 1 - mean, 1 - null, -tilt
+        return tilt * mean - math.log1p(null * math.expm1(tilt))
+
+    def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
+        from scipy.stats import beta
+
+        return beta.logpdf(points, 1 + counts * means, 1 + counts * (1 - means))
+
+
+class PoissonLaw(NamedTuple):
+    def outcome(self, arm: int, mean: float, rng: Generator) -> float:
+        return float(rng.poisson(mean))
+
+    def posterior(self, arm: int, mean: float, count: float, rng: Generator) -> float:
+        return rng.standard_gamma(1 + count * mean) / count
+
+    def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
+        return tilt * mean - null * math.expm1(tilt)
+
+    def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
+        from scipy.stats import gamma
+
+        return gamma.logpdf(points, 1 + counts * means, scale=1 / counts)
+
+
+class ExponentialLaw(NamedTuple):
+    def outcome(self, arm: int, mean: float, rng: Generator) -> float:
+        return mean * rng.standard_exponential()
+
+    def posterior(self, arm: int, mean: float, count: float, rng: Generator) -> float:
+        return count * mean / rng.standard_gamma(count)
+
+    def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
+        return -mean / null * math.expm1(-tilt) - tilt
+
+    def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
+        from scipy.stats import invgamma
+
+        return invgamma.logpdf(points, counts, scale=counts * means)

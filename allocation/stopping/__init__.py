@@ -1,0 +1,1 @@
+"""When it is safe to stop. docs/stopping.md has the proof."""

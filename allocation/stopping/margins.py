@@ -1,0 +1,99 @@
+"""The proven test of one pitfall: does the evidence pass the bar at every level?"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from allocation.arms import layouts
+from allocation.arms.levels import Row, score_at
+from allocation.arms.terms import Records
+from allocation.compiled import bare, formula
+from allocation.families import reach
+from allocation.interface import Floats
+from allocation.laws import UnknownSdLaw
+from allocation.queries import Query
+from allocation.stopping.mixtures import Claim, Students, Tilts, strength
+
+SLACK = 0.03  # in nats: a pitfall this close to the bar may be left for the next look
+
+
+class Test(NamedTuple):
+    mixture: Any
+    bar: float
+    """log(statements/δ)."""
+    shape: layouts.Shape
+    least: float
+    most: float
+    """The range of the family's means."""
+
+
+def make_test(family: Any, law: Any, query: Query, arms: int, delta: float) -> Test:
+    bar, ends = math.log(query.statements(arms)) - math.log(delta), reach(family, math.nan)
+    return Test(make_mixture(law, ends, arms, bar), bar, query.shape, *ends)
+
+
+def make_mixture(law: Any, ends: tuple[float, float], arms: int, bar: float) -> Any:
+    if isinstance(law, UnknownSdLaw):
+        return Students(law)
+    # The likelihood at the bar is about one step wide, so the grid loses only a few percent.
+    return Tilts(law, 1.5 / math.sqrt(bar + 3), *ends, np.empty(arms + 1))
+
+
+@bare
+def margin(
+    test: Test, terms: Records, row: Row, counts: Floats, level: float, certify: bool
+) -> float:
+    """The least evidence found against a pitfall, less the bar. `level` is its likeliest level.
+
+    With `certify`, a result of 0 or more holds at every level. Without, it holds at that one.
+    """
+    claim = _claim(test.shape, row, len(counts))
+    lowest = strength(test.mixture, terms, claim, counts, level, level)
+    if not (certify and lowest >= test.bar) or test.shape.floor == test.shape.ceiling:
+        return lowest - test.bar
+
+    challenger, leader = terms[claim.challenger], terms[claim.first]
+    top = max(score_at(challenger, test.least), score_at(challenger, test.most))
+    bottom = min(score_at(leader, test.least), score_at(leader, test.most))
+    gap = abs(score_at(leader, leader["mean"]) - score_at(challenger, challenger["mean"]))
+    for edge in (max(bottom, test.shape.floor), min(top, test.shape.ceiling)):
+        found = _sweep(test, terms, claim, counts, level, edge, gap / 16)
+        if found < test.bar:
+            return found - test.bar
+    return lowest - test.bar
+
+
+@formula
+def _sweep(
+    test: Test, terms: Records, claim: Claim, counts: Floats, at: float, edge: float, stride: float
+) -> float:
+    """Stride from a level to the edge. Return the bar if all pass it, or a value that does not."""
+    mixture, passed = test.mixture, 0
+    for _ in range(10_000):
+        if at == edge:
+            return test.bar
+        end = at + math.copysign(stride, edge - at)
+        end = edge if stride >= abs(edge - at) or passed % 4 == 3 else end
+        bound = strength(mixture, terms, claim, counts, min(at, end), max(at, end))
+        if bound >= test.bar:
+            at, stride, passed = end, 1.5 * stride, passed + 1
+        elif passed % 4 == 3:  # a leap to the edge failed
+            passed = 0
+        else:
+            point = strength(mixture, terms, claim, counts, at, at)
+            if not point >= test.bar + SLACK:
+                return min(point, test.bar) - SLACK
+            stride, passed = stride / 3, 0
+    return test.bar - SLACK
+
+
+@formula
+def _claim(shape: layouts.Shape, row: Row, arms: int) -> Claim:
+    first, last = row["first"], row["last"]
+    # An AllGood row with one defender is from the grid; the others have every arm.
+    if shape.kind in (layouts.SUBSET, layouts.ANY_BELOW) or (
+        shape.kind == layouts.ALL_GOOD and last - first > 1
+    ):
+        return Claim(row["challenger"], first, last, max(arms - 1, 1))
+    return Claim(row["challenger"], first, min(last, first + 1), 1)

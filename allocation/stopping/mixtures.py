@@ -1,0 +1,185 @@
+"""Lower bounds on the evidence against a pitfall, over a range of its levels.
+
+Evidence against a challenger grows with the level, and that against a defender shrinks. So
+`strength` judges the challenger at the low end and the defenders at the high end.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from allocation.arms.levels import Term, mean_at, score_at
+from allocation.arms.terms import Records
+from allocation.compiled import formula, generic, inlined
+from allocation.interface import Floats
+from allocation.laws import Law, log_ratio
+
+CENTRE, SPREAD = math.log(0.25), 1.5
+"""The log of the largest tilt is Cauchy: half of its mass lies on tilts from 0.06 to 1.1."""
+IDLE = 0.04
+"""The prior chance that an arm of a pair isn't tilted at all."""
+LARGEST_TILT = 500.0  # e^tilt must not overflow
+
+
+class Claim(NamedTuple):
+    """A pitfall as a hypothesis: its challenger scores no less than `terms[first:last]` do."""
+
+    challenger: int
+    first: int
+    last: int
+    pool: int
+    """How many arms could have been among the defenders: 1 for a pair, or all the others."""
+
+
+@generic
+def strength(
+    mixture: Any, terms: Records, claim: Claim, counts: Floats, low: float, high: float
+) -> float:
+    """A lower bound on the log e-value at every level from low to high."""
+    raise NotImplementedError
+
+
+class Tilts(NamedTuple):
+    """For one-parameter families: likelihood ratios, mixed over tilts that share one scale.
+
+    Scales and tilts lie on the grid e^(k·step). Given the scale, each arm is idle or has a tilt
+    that is uniform below it. Leaving out points of the grid only lowers the result.
+    """
+
+    law: Law
+    step: float
+    least: float
+    most: float
+    """The range of the family's means."""
+    work: Floats
+
+    def strength(
+        self, terms: Records, claim: Claim, counts: Floats, low: float, high: float
+    ) -> float:
+        last, information = _moving(terms, claim, high), 1.0
+        for index in range(claim.first - 1, last):
+            term = terms[claim.challenger if index < claim.first else index]
+            information = max(information, counts[term["arm"]] * _information(self, term))
+        first = math.floor(math.log(0.3 / math.sqrt(information)) / self.step)
+
+        idle = IDLE if claim.pool == 1 else 1 - 1.5 / (claim.pool + 1)
+        keep, fresh = -self.step, math.log(-math.expm1(-self.step))
+        total = -math.inf
+        for k in range(first, math.floor(math.log(LARGEST_TILT) / self.step)):
+            tilt, rising = math.exp(k * self.step), False
+            joint = log_prior(k * self.step, self.step)
+            joint += claim.pool * math.log(idle) if claim.first < claim.last else 0.0
+            for slot in range(1 + last - claim.first):
+                term = terms[claim.first + slot - 1 if slot else claim.challenger]
+                if slot and term["arm"] == terms[claim.challenger]["arm"]:
+                    continue
+                level, push = (high, tilt) if slot else (low, -tilt)
+                here = _log_likelihood(self, term, counts[term["arm"]], level, push)
+                # work holds the mean ratio over all tilts so far. By concavity, tilts below the
+                # first have a ratio of at least 1 or of the first's.
+                below = self.work[slot] if k > first else min(here, 0.0)
+                self.work[slot] = mean = log_sum(below + keep, here + fresh)
+                rising = rising or here > below + 0.01
+                if slot:
+                    joint += log_sum(0.0, mean + math.log(1 / idle - 1))
+                else:
+                    joint += log_sum(math.log(IDLE), mean + math.log(1 - IDLE))
+            total = log_sum(total, joint)
+            if not rising and joint < total - 4:
+                break
+        return total
+
+
+class Students(NamedTuple):
+    """For unknown variances: each arm's one-sided t-test martingale, joined by Fisher's rule."""
+
+    law: Law
+
+    def strength(
+        self, terms: Records, claim: Claim, counts: Floats, low: float, high: float
+    ) -> float:
+        challenger = terms[claim.challenger]
+        gap = low - score_at(challenger, challenger["mean"])
+        total = _student(counts[challenger["arm"]], gap / self.law.sd[challenger["arm"]])
+        if claim.first == claim.last:
+            return total
+        # The union over sets of m defenders gives each size a share in proportion to 1/(m(m+1)).
+        best, m, sets = _fisher(total, 2) - math.log(2 * claim.pool**2 / (claim.pool + 1)), 0, 0.0
+        for index in range(claim.first, _moving(terms, claim, high)):
+            term = terms[index]
+            if term["arm"] != challenger["arm"]:
+                gap = score_at(term, term["mean"]) - high
+                total += _student(counts[term["arm"]], gap / self.law.sd[term["arm"]])
+                m += 1
+                sets += math.log((claim.pool - m + 1) / m)
+                cost = sets + math.log(m * (m + 1) * claim.pool / (claim.pool + 1))
+                best = max(best, _fisher(total, m + 1) - cost)
+        return best
+
+
+@inlined
+def log_sum(a: float, b: float) -> float:
+    """log(e^a + e^b)."""
+    gap = abs(a - b)
+    return max(a, b) + (math.log1p(math.exp(-gap)) if gap < 20 else 0.0)
+
+
+@inlined
+def log_prior(log_scale: float, step: float) -> float:
+    """The log weight of a scale on a grid. By Poisson's summation formula they sum to at most 1."""
+    density = SPREAD / math.pi / (SPREAD**2 + (log_scale - CENTRE) ** 2)
+    return math.log(density * step * math.tanh(math.pi * SPREAD / step))
+
+
+@formula
+def _moving(terms: Records, claim: Claim, level: float) -> int:
+    """The end of the defenders that are worth reading: the leader, and others above the level."""
+    end = min(claim.first + 1, claim.last)
+    while end < claim.last and score_at(terms[end], terms[end]["mean"]) > level:
+        end += 1
+    return end
+
+
+@formula
+def _information(mixture: Tilts, term: Term) -> float:
+    """Fisher's information on the tilt. It only says at which tilt to start."""
+    arm, mean = term["arm"], term["mean"]
+    law = mixture.law
+    return -1e4 * (log_ratio(law, arm, mean, mean, 0.01) + log_ratio(law, arm, mean, mean, -0.01))
+
+
+@inlined
+def _log_likelihood(mixture: Tilts, term: Term, count: float, level: float, push: float) -> float:
+    if count == 0:
+        return 0.0
+    null = min(max(mean_at(term, level), mixture.least), mixture.most)
+    ratio = log_ratio(mixture.law, term["arm"], term["mean"], null, push * term["sign"])
+    return min(count * ratio, 1e300) if ratio > -math.inf else -1e300
+
+
+@formula
+def _student(count: float, z: float) -> float:
+    """The log of the t-test martingale, or 0 if that is more, for a sample z sds past the null.
+
+    The effect is half-normal with sd s, over a grid of s. The last factor bounds Student's
+    distribution function by the one with two degrees of freedom.
+    """
+    if not (count >= 2 and z > 0):
+        return 0.0
+    total, unexplained = -math.inf, 1 / (1 + z * z)
+    for k in range(math.floor(-math.log(count) / 2) - 1, 5 + int(min(math.log1p(z), 40.0))):
+        shrink = 1 / (1 + count * math.exp(2 * k))
+        explained, rest = (1 - shrink) / (1 + 1 / (z * z)), shrink + (1 - shrink) * unexplained
+        side = 1 + math.sqrt(count * explained / (2 * rest + count * explained))
+        gain = -math.log1p(-explained) if explained < 0.5 else -math.log(rest)
+        ratio = math.log(math.sqrt(shrink) * side) + count / 2 * gain
+        total = log_sum(total, log_prior(k, 1.0) + ratio)
+    return max(total, 0.0)
+
+
+@formula
+def _fisher(total: float, m: int) -> float:
+    """At most −log P(a sum of m unit exponentials ≥ total): a geometric series bounds it."""
+    if total <= m:
+        return 0.0
+    tail = (m - 1) * math.log(total) - math.lgamma(m) - math.log1p(-(m - 1) / total)
+    return max(total - tail, 0.0)

@@ -1,0 +1,120 @@
+"""The `Observations` of independent arms: a count, a sum and a sum of squared deviations each."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import models, queries, validation
+from allocation.arms.pitfalls import ArmPitfalls
+from allocation.compiled import inlined
+from allocation.interface import Evidence, Floats, Observations
+from allocation.models import Arms, Gaussian, GaussianUnknownSd, Poisson
+from allocation.stopping.verdicts import evidence, open_query
+
+FAMILIES = (Gaussian, GaussianUnknownSd, models.Bernoulli, Poisson, models.Exponential)
+
+
+@inlined
+def tally(
+    counts: Floats, sums: Floats, squares: Floats, arm: int, old: float, value: float
+) -> float:
+    """Add an outcome to an arm whose mean was `old`, and return its new mean.
+
+    Means come from sums, so that equal rates are equal floats. The squares follow Welford.
+    """
+    counts[arm] += 1
+    sums[arm] += value
+    new = sums[arm] / counts[arm]
+    squares[arm] += (value - old) * (value - new)
+    return new
+
+
+class ArmObservations(Observations):
+    def __init__(self, family: type[Arms], arms: int, query: Any, sd: ArrayLike | None) -> None:
+        if family not in FAMILIES:
+            raise ValueError(f"the family must be a class such as Bernoulli, not {family!r}")
+        if (sd is None) == (family is Gaussian):
+            raise ValueError("a known sd goes with Gaussian, and with no other family")
+        self.family, self.query = family, open_query(query, arms)
+        self.sd = None if sd is None else validation.per_arm("sd", sd, validation.POSITIVE, (arms,))
+        self.counts, self.sums, self.squares = np.zeros(arms), np.zeros(arms), np.zeros(arms)
+
+    @property
+    def warm_up(self) -> int:
+        """How many outcomes an arm needs before it can be judged."""
+        return 2 if self.family is GaussianUnknownSd else 1
+
+    @property
+    def means(self) -> Floats:
+        """The sample means, NaN where there is no outcome."""
+        return self.sums / np.where(self.counts > 0, self.counts, np.nan)
+
+    def add(self, action: int, outcome: Any) -> None:
+        outcome = bool(outcome) if isinstance(outcome, np.bool_) else outcome
+        value = validation.number(f"a {self.family.__name__} reward", outcome, self.family.allowed)
+        if self.family in (Poisson, models.Bernoulli) and not value.is_integer():
+            raise ValueError(f"a {self.family.__name__} reward must be a whole number, not {value}")
+        old = self.sums[action] / self.counts[action] if self.counts[action] else value
+        tally(self.counts, self.sums, self.squares, action, old, value)
+
+    def start_from(self, counts: ArrayLike, sums: ArrayLike, squares: ArrayLike) -> None:
+        """Replace the statistics, if they are possible."""
+        shape = self.counts.shape
+        counts = validation.per_arm("counts", counts, validation.NON_NEGATIVE, shape)
+        if (counts % 1).any():
+            raise ValueError(
+                f"counts must be whole numbers, but one is {counts[counts % 1 > 0][0]}"
+            )
+        sums = validation.per_arm("sums", sums, validation.TOTAL, shape)
+        if sums[counts == 0].any():
+            raise ValueError("an arm with a count of 0 can't have a sum")
+        validation.array("means", np.where(counts, sums / counts.clip(1), 1), self.family.allowed)
+        squares = validation.per_arm("squares", squares, validation.WEIGHT, shape)
+        self.counts, self.sums, self.squares = counts.copy(), sums.copy(), squares.copy()
+
+    def fitted(self) -> Arms:
+        """The model at the sample means. An arm with no outcome stands at the worst of them."""
+        means, allowed = self.means, self.family.allowed
+        seen = means[self.counts > 0].clip(allowed.low, allowed.high)  # a sum may round outside
+        means[self.counts > 0] = seen
+        means[self.counts == 0] = seen[self.query.ranked(seen)[-1]] if len(seen) else 0.5
+        if self.sd is not None:
+            return Gaussian(means, self.sd)
+        if self.warm_up == 1:
+            return self.family(means)
+        # Outcomes that all agree don't show that an arm is free of noise: lend it the others'.
+        sd = np.sqrt(self.squares / self.counts.clip(1))
+        steady = sd <= np.maximum(1e-14 * abs(means), 1 / validation.LARGEST)
+        sd[steady] = sd[~steady].max(initial=0) or np.ptp(means) or 1.0
+        return GaussianUnknownSd(means, sd.clip(1 / validation.LARGEST, validation.LARGEST))
+
+    def estimate(self) -> ArmPitfalls | None:
+        if self.counts.min() < self.warm_up:
+            return None
+        model = self.fitted()
+        family = model.family("fixed-confidence")
+        return ArmPitfalls(family, model.means, self.query, self.query.lead(model.means))
+
+    def evidence(self, delta: float, names: Any = None) -> Evidence:
+        found = evidence(self.fitted(), self.query, self.counts, delta, names)
+        return found if self.counts.any() else dataclasses.replace(found, answer=None)
+
+    def state(self) -> dict[str, Any]:
+        fields = {key: np.array(value).tolist() for key, value in vars(self.query).items()}
+        return {
+            "family": self.family.__name__,
+            "sd": None if self.sd is None else self.sd.tolist(),
+            "query": {"name": type(self.query).__name__, **fields},
+            **{key: getattr(self, key).tolist() for key in ("counts", "sums", "squares")},
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        fields = dict(state["query"])
+        query = queries.BY_NAME[fields.pop("name")](**fields)
+        family = {each.__name__: each for each in FAMILIES}[state["family"]]
+        restored = cls(family, len(state["counts"]), query, state["sd"])
+        restored.start_from(state["counts"], state["sums"], state["squares"])
+        return restored

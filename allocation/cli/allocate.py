@@ -3,42 +3,76 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
-from allocation.cli import problem
-from allocation.cli.figure import check_destination, save_figure
-from allocation.cli.inputs import study_of_means, study_of_table
-from allocation.cli.plan import make_plan
-from allocation.cli.report import print_json, print_report
-from allocation.tables import DecimalMark, choose_columns, parse_table, read_table
-from allocation.tables.example import EXAMPLE, EXAMPLE_SOURCE
-from allocation.tables.reading import MAX_MEGABYTES
+import allocation as al
+from allocation.cli import figure, page, problem
+from allocation.cli.batches import check_batch_file, save_batch
+from allocation.cli.report import Plans, print_json, print_report
+from allocation.cli.saving import check_outputs, check_suffix
+from allocation.planning.deciding import Settings, decide
+from allocation.planning.duelling import DuelModel
+from allocation.tables import Family
+from allocation.tables.example import example_file
+from allocation.tables.limits import MAX_MEGABYTES
+from allocation.tables.summary import Summary
+from allocation.wording import quoted
 
-FILE_HELP = f"A CSV or TSV of up to {MAX_MEGABYTES} MB, with a row for each observation or arm."
+FILE_HELP = (
+    f"Results as CSV, TSV, xlsx, Parquet or JSON Lines, up to {MAX_MEGABYTES:,} MB. "
+    "Use - for standard input."
+)
 
 
-def _column(help: str) -> Any:
-    return typer.Option(help=help, metavar="COLUMN", rich_help_panel="Table")
+def _decision(help: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Decision")
+
+
+def _table(help: str, metavar: str | None = "COLUMN", *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Table")
 
 
 def allocate(
     file: Annotated[Path | None, typer.Argument(help=FILE_HELP, metavar="FILE")] = None,
     example: Annotated[bool, typer.Option("--example", help="Use a built-in table.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    plot: Annotated[
-        Path | None, typer.Option(help="Save a figure: .png, .svg or .pdf.", metavar="FILE")
+    confidence: Annotated[
+        float | None, _decision("How sure a stop must be. Default: 0.95.", "LEVEL")
     ] = None,
-    arm: Annotated[str | None, _column("The names of the arms.")] = None,
-    outcome: Annotated[str | None, _column("The observations, successes or means.")] = None,
-    trials: Annotated[str | None, _column("The number of samples that a row totals.")] = None,
-    sd_column: Annotated[str | None, _column("The standard deviation beside a mean.")] = None,
-    decimal: Annotated[
-        DecimalMark | None,
-        typer.Option(help="The decimal mark, where 1,234 is ambiguous.", rich_help_panel="Table"),
+    delta: Annotated[float | None, _decision("Or the chance of error, such as 1e-9.")] = None,
+    batch: Annotated[int | None, _decision("Split the next N samples among the arms.", "N")] = None,
+    output: Annotated[Path | None, _decision("Save the batch as CSV.", "FILE")] = None,
+    report: Annotated[Path | None, _decision("Save a page: .html.", "FILE")] = None,
+    plot: Annotated[Path | None, _decision("Save a figure: .png, .svg or .pdf.", "FILE")] = None,
+    json: Annotated[bool, _decision("Print one JSON object.", None, "--json")] = False,
+    arm: Annotated[str | None, _table("The names of the arms.")] = None,
+    outcome: Annotated[str | None, _table("Observations, successes, means or winners.")] = None,
+    trials: Annotated[str | None, _table("The number of samples that a row totals.")] = None,
+    sd_column: Annotated[str | None, _table("The standard deviation beside a mean.")] = None,
+    se_column: Annotated[str | None, _table("The standard error beside a mean.")] = None,
+    levels: Annotated[str | None, _table("Counts of ratings: bad=1,fair=2,good=3.", "LIST")] = None,
+    arm_columns: Annotated[str | None, _table("A column for each arm, or all.", "LIST")] = None,
+    unpaired: Annotated[
+        bool, _table("The cells of a row are unrelated.", None, "--unpaired")
+    ] = False,
+    pair: Annotated[str | None, _table("The question or subject that rows share.")] = None,
+    versus: Annotated[str | None, _table("In duels, the opponent of --arm.")] = None,
+    wins: Annotated[
+        str | None, _table("In duels, each side's wins, then any ties.", "LIST")
     ] = None,
+    by: Annotated[str | None, _table("Treat each of its values as an experiment.")] = None,
+    where: Annotated[list[str] | None, _table("Use only these rows.", "COLUMN=VALUE")] = None,
+    sheet: Annotated[str | None, _table("The sheet of a workbook.", "NAME")] = None,
+    decimal: Annotated[str | None, _table("point or comma, if 1,234 is ambiguous.", "MARK")] = None,
     means: problem.MeansOption = None,
     family: problem.FamilyOption = None,
     sd: problem.SdOption = None,
+    bounds: Annotated[
+        str | None, problem.option("An outcome's range, such as 1,5.", "LIST")
+    ] = None,
+    duel_model: Annotated[
+        DuelModel | None, problem.option("For duels: bradley-terry or condorcet.", "NAME")
+    ] = None,
     query: problem.QueryOption = problem.QueryName.BEST_ARM,
     k: problem.KOption = None,
     epsilon: problem.EpsilonOption = None,
@@ -49,30 +83,105 @@ def allocate(
     min_share: problem.MinShareOption = 0.0,
     objective: problem.ObjectiveOption = "fixed-confidence",
 ) -> None:
-    """Find the share of samples for each arm that settles a question soonest.
+    """Can an experiment stop? If not, how many more samples will it take, and where do they go?
 
     Give a FILE of results, type the --means, or try --example.
     """
     if (file is not None) + (means is not None) + example != 1:
         raise ValueError("give exactly one of FILE, --means and --example (see --help)")
+    if confidence is not None and delta is not None:
+        raise ValueError("give --confidence or --delta, not both")
+    if output and batch is None:
+        raise ValueError("--output saves a batch: give its size with --batch")
+    if plot and by:
+        raise ValueError("--plot shows one experiment: pick it with --where, in place of --by")
+    check_outputs(file, {"--output": output, "--report": report, "--plot": plot})
+    if plot:
+        check_suffix("--plot", plot, figure.FORMATS)
+    if report:
+        check_suffix("--report", report, page.SUFFIXES)
+    if output:
+        check_batch_file(output)
+
     question = problem.Question(query, k, epsilon, threshold, control, lower_is_better)
-    if plot:
-        check_destination(plot, file)
+    settings: dict[str, Any] = {
+        "query": question.query([control or ""]),
+        "control": control,
+        "confidence": 0.95 if confidence is None else confidence,
+        "delta": delta,
+        "batch": batch,
+        "family": family,
+        "sd": _per_arm(sd, "--sd"),
+        "duel_model": duel_model,
+        "costs": _per_arm(costs, "--costs"),
+        "min_share": min_share,
+        "objective": objective,
+    }
+    reading: dict[str, Any] = {
+        "arm": arm,
+        "outcome": outcome,
+        "trials": trials,
+        "sd_column": sd_column,
+        "se_column": se_column,
+        "levels": None if levels is None else _named_numbers(levels, "--levels"),
+        "arm_columns": None if arm_columns is None else arm_columns.split(","),
+        "unpaired": unpaired,
+        "pair": pair,
+        "versus": versus,
+        "wins": None if wins is None else wins.split(","),
+        "by": by,
+        "where": _conditions(where or []),
+        "sheet": sheet,
+        "decimal": decimal,
+        "bounds": None if bounds is None else problem.parse_numbers(bounds, "--bounds").tolist(),
+    }
 
+    plans: Plans
     if means is None:
-        table = read_table(file, decimal) if file else parse_table(EXAMPLE)
-        columns = choose_columns(table, arm=arm, outcome=outcome, trials=trials, sd=sd_column)
-        study = study_of_table(str(file or EXAMPLE_SOURCE), table, columns, family, sd)
-    elif any((arm, outcome, trials, sd_column, decimal)):
-        raise ValueError("--arm, --outcome, --trials, --sd-column and --decimal need a FILE")
+        found = al.plan(file or example_file(), **settings, **reading)
+        plans = found if by is not None else {None: found}
+    elif any(reading.values()):
+        raise ValueError("the options about a table, such as --arm and --bounds, need a FILE")
     else:
-        study = study_of_means(means, family, sd)
+        plans = {None: _plan_for_means(means, sd, settings)}
 
-    arm_costs = problem.parse_costs(costs, len(study.arms.names))
-    plan = make_plan(study, question, arm_costs, min_share, objective)
-    if json:
-        print_json(plan)
-    else:
-        print_report(plan)
+    (print_json if json else print_report)(plans)
+    if output:
+        save_batch(plans, output)
+    if report:
+        page.save_page(plans, report)
     if plot:
-        save_figure(plan, plot)
+        figure.save_figure(plans[None], plot)
+
+
+def _plan_for_means(means: str, sd: str | None, settings: dict[str, Any]) -> al.Plan:
+    """Arms named 0, 1, ... with the given means. The default is Gaussian with sd 1."""
+    family = settings["family"] or Family.GAUSSIAN
+    model = problem.parse_model(means, family, sd)
+    unknown = np.full(model.actions, np.nan)
+    arms = Summary(tuple(map(str, range(model.actions))), unknown, model.means, unknown)
+    settings = settings | {"family": family, "sd": getattr(model, "sd", None)}
+    return decide(arms, Settings(**settings), {})
+
+
+def _per_arm(text: str | None, option: str) -> Any:
+    if text is None:
+        return None
+    return (_named_numbers if "=" in text else problem.parse_numbers)(text, option)
+
+
+def _named_numbers(text: str, option: str) -> dict[str, float]:
+    parts = [part.rpartition("=") for part in text.split(",")]
+    if not all(name for name, _, _ in parts):
+        raise ValueError(f"{option} takes NAME=NUMBER, with commas between: not {quoted(text)}")
+    return {name.strip(): problem.parse_numbers(value, option)[0] for name, _, value in parts}
+
+
+def _conditions(where: list[str]) -> dict[str, str]:
+    conditions: dict[str, str] = {}
+    for condition in where:
+        column, equals, value = condition.partition("=")
+        if not equals or column in conditions:
+            raise ValueError(f"--where takes COLUMN=VALUE, once for a column: {quoted(condition)}")
+        conditions[column] = value
+    return conditions

@@ -3,24 +3,23 @@
 import warnings
 from pathlib import Path
 
-from allocation.cli.plan import Plan
+from allocation.cli.saving import check_outputs, check_suffix
+from allocation.planning.result import Plan
 
 FORMATS = (".png", ".svg", ".pdf")
 
 
 def check_destination(path: Path, source: Path | None) -> None:
     """Refuse a bad --plot before any work is done."""
-    if source and path.exists() and path.samefile(source):
-        raise ValueError("--plot would overwrite the input: choose another file")
-    if path.suffix.lower() not in FORMATS:
-        raise ValueError(f"--plot takes a file that ends in one of {', '.join(FORMATS)}")
-    if not path.parent.is_dir():
-        raise ValueError(f"--plot: there is no folder {path.parent}")
+    check_outputs(source, {"--plot": path})
+    check_suffix("--plot", path, FORMATS)
 
 
 def save_figure(plan: Plan, path: Path) -> None:
+    if plan.arms[0].score is not None:
+        raise ValueError("--plot does not draw duels: use --report")
     if plan.optimum is None:
-        raise ValueError("there are no shares to plot, so --plot wrote nothing")
+        raise ValueError("there is no optimum to plot, so --plot wrote nothing")
     from allocation.plots import save_overview
 
     with warnings.catch_warnings():

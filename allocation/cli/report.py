@@ -1,120 +1,73 @@
-"""Show a plan, as text for people or as JSON for programs."""
+"""Show plans, as text for people or as JSON for programs."""
 
 import json
-import math
 import sys
 
-import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from allocation.cli.plan import Optimum, Plan
-from allocation.cli.terminal import literal, print_facts
-from allocation.wording import counted, listing
+from allocation.cli import phrases
+from allocation.cli.terminal import print_facts
+from allocation.planning.result import Plan
+from allocation.planning.words import literal
+from allocation.wording import counted
+
+Plans = dict[str | None, Plan]
+"""A plan for each group; or one plan, under None."""
 
 MAX_ROWS = 20
 
 
-def print_report(plan: Plan) -> None:
+def print_report(plans: Plans) -> None:
+    for place, plan in enumerate(plans.values()):
+        if place:
+            print("\n" + "-" * 60 + "\n")
+        _print_plan(plan)
+
+
+def print_json(plans: Plans) -> None:
+    """The object goes to standard output, and what was assumed to standard error as well."""
+    objects = {group: plan.to_dict() for group, plan in plans.items()}
+    print(json.dumps(objects.get(None) or {"groups": objects}, indent=2, allow_nan=False))
+    for plan in plans.values():
+        for label, fact in [*plan.assumed.items(), *(("Note", note) for note in plan.notes)]:
+            print(f"{label}: {literal(fact)}", file=sys.stderr)
+
+
+def _print_plan(plan: Plan) -> None:
     print_facts(plan.assumed)
     print()
-    label = "Answer so far" if plan.study.is_sampled else "Answer"
-    print_facts({label: _answer_words(plan.answer)})
+    label = "Answer so far" if plan.stop is False else "Answer"
+    facts = {label: plan.answer_in_words(MAX_ROWS) + "; see the note below" * (plan.answer is None)}
+    if plan.stop is not None:
+        facts["Verdict"] = phrases.verdict(plan)
+    print_facts(facts | phrases.outlook(plan, limit=5))
     print()
-    _print_arms(plan)
+    shown = phrases.arms_that_matter(plan, MAX_ROWS)
+    _print_table({"arm": [arm.name for arm in shown]}, phrases.cells(plan, shown))
+    if rest := phrases.the_rest(plan, shown):
+        print(f"{rest} (--json lists all)")
+    if plan.duels:
+        print()
+        duels = plan.duels[:MAX_ROWS]
+        sides = {"duel": [duel.first for duel in duels], "against": [d.second for d in duels]}
+        _print_table(sides, {"next": [f"{duel.next:,}" for duel in duels]})
+        if hidden := len(plan.duels) - len(duels):
+            print(f"and {counted(hidden, 'more pair')} (--output lists all)")
     if plan.optimum:
         print()
-        print_facts(_certificate(plan.optimum))
+        print_facts(phrases.certificate(plan.optimum))
     for note in plan.notes:
         print()
         print_facts({"Note": note})
 
 
-def print_json(plan: Plan) -> None:
-    """The object goes to standard output, and what was assumed to standard error."""
-    print(json.dumps(_as_object(plan), indent=2, allow_nan=False))
-    for label, fact in [*plan.assumed.items(), *(("Note", note) for note in plan.notes)]:
-        print(f"{label}: {literal(fact)}", file=sys.stderr)
-
-
-def _as_object(plan: Plan) -> dict[str, object]:
-    arms = plan.study.arms
-    solution = plan.optimum.solution if plan.optimum else None
-    return {
-        "answer": plan.answer,
-        "arms": [
-            {
-                "name": name,
-                "n": None if math.isnan(n) else int(n),
-                "mean": _finite(mean),
-                "share": _finite(share),
-            }
-            for name, n, mean, share in zip(
-                arms.names, arms.n, arms.means, plan.shares, strict=True
-            )
-        ],
-        "gamma": _finite(solution.gamma) if solution else None,
-        "gap": _finite(solution.gap) if solution else None,
-        "stop": None,
-        "samples_needed": None,
-    }
-
-
-def _answer_words(answer: list[str] | bool | None) -> str:
-    if answer is None:
-        return "none; see the note below"
-    if isinstance(answer, bool):
-        return "yes" if answer else "no"
-    return listing(answer, limit=MAX_ROWS) or "no arm"
-
-
-def _print_arms(plan: Plan) -> None:
-    arms, shares = plan.study.arms, plan.shares
-    shown = _arms_that_matter(plan)
-    columns = {"n": (arms.n, ",.0f"), "mean": (arms.means, ".6g"), "share": (shares, ".2%")}
-    if not plan.study.is_sampled:
-        del columns["n"]
-
+def _print_table(names: dict[str, list[str]], numbers: dict[str, list[str]]) -> None:
     table = Table(box=None, pad_edge=False)
-    table.add_column("arm", overflow="fold", max_width=60)
-    for heading in columns:
+    for heading in names:
+        table.add_column(heading, overflow="fold", max_width=60)
+    for heading in numbers:
         table.add_column(heading, justify="right", no_wrap=True)
-    for arm in shown:
-        cells = ("-" if np.isnan(v[arm]) else format(v[arm], spec) for v, spec in columns.values())
-        table.add_row(literal(arms.names[arm]), *cells)
+    for row in zip(*names.values(), *numbers.values(), strict=True):
+        table.add_row(*map(literal, row))
     Console(markup=False, emoji=False, highlight=False).print(table)
-
-    if hidden := len(arms.names) - len(shown):
-        rest = f", with {np.nansum(np.delete(shares, shown)):.2%} in all" if plan.optimum else ""
-        print(f"and {counted(hidden, 'more arm')}{rest} (--json lists every arm)")
-
-
-def _arms_that_matter(plan: Plan) -> list[int]:
-    """Every arm if they are few. Else the head of the answer, then the largest shares."""
-    names = plan.study.arms.names
-    if len(names) <= MAX_ROWS:
-        return list(range(len(names)))
-    answer = plan.answer[: MAX_ROWS // 4] if isinstance(plan.answer, list) else []
-    by_share = np.argsort(-plan.shares, kind="stable")[:MAX_ROWS].tolist()
-    return list(dict.fromkeys([*map(names.index, answer), *by_share]))[:MAX_ROWS]
-
-
-def _certificate(optimum: Optimum) -> dict[str, str]:
-    solution = optimum.solution
-    if math.isinf(solution.gamma):
-        return {"Rate": "infinite: no other answer is possible, so any shares will do"}
-    unit, effort = (
-        ("sample", "fewer samples") if optimum.costs is None else ("unit of cost", "less cost")
-    )
-    kind = "error exponent " if optimum.objective == "static-budget" else ""
-    return {
-        "Rate": f"{kind}{solution.gamma:.6g} per {unit}",
-        "Certificate": f"the optimum is at most {solution.upper:.6g} (gap {solution.gap:.1e})",
-        "Hardest": "to rule out that "
-        + solution.pitfalls.describe(int(solution.mu.argmax()), optimum.labels),
-        "Saving": f"{1 - optimum.equal_efficiency:.1%} {effort} than equal shares, asymptotically",
-    }
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None

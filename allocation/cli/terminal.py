@@ -1,7 +1,6 @@
 """Run a command so that the terminal sees plain text, and every error is one line."""
 
 import io
-import re
 import shutil
 import sys
 import textwrap
@@ -11,14 +10,9 @@ from typing import NoReturn
 import typer
 
 import allocation as al
+from allocation.planning.words import literal
 
 LABEL_WIDTH = 15
-CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def literal(text: str) -> str:
-    """Spell out the characters that a terminal would obey, such as escapes and newlines."""
-    return CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def print_facts(facts: dict[str, str]) -> None:

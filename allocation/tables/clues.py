@@ -1,26 +1,58 @@
 """What a column's name and cells suggest about its role."""
 
 import re
-from itertools import islice, pairwise
+from itertools import pairwise
 
-from allocation.tables.numbers import TRUTH, is_missing, possible_values
+from allocation.tables.numbers import TRUTH, possible_values
 from allocation.tables.table import Column
 
 # Each pattern must match a column's whole key: its name without case or punctuation.
-ARM = re.compile(r"(arm|condition|group|treatment|variant|variation|version)(id|name)?")
+ARM = re.compile(
+    r"(ab|test|exp|experiment)?(arm|condition|group|treatment|variant|variation|version)(id|name)?"
+)
+PERHAPS_ARM = re.compile(
+    r"name|(ad|algorithm|candidate|caption|design|dose|drug|headline|method|model|option|policy"
+    r"|prompt|strategy|system|title|variety)(id|name)?|dose(mg|level)"
+)
+CONTROL = re.compile(r"control|baseline|placebo")
+EXPERIMENT = re.compile(r".*(benchmark|campaign|contest|experiment|study|test)(id|name|no|number)?")
+ITEM = re.compile(r"(case|example|input|problem|prompt|query|question|task)(id|no|number|text)?")
+SUBJECT = re.compile(r"(customer|item|participant|patient|player|subject|user|visitor)(id)?")
 OUTCOME = re.compile(r"outcome|reward")
-SUCCESSES = re.compile(r"(n|num)?(clicks|conversions|correct|events|successes|wins)")
-TRIALS = re.compile(r"(n|num)?(attempts|impressions|sessions|trials|users|views|visitors|visits)")
-SIZE = re.compile(r"n|nobs|n?samples|samplesize|n?total")
+MEASURE = re.compile(
+    r".*(clicked|converted|correct|duration|rating|result|revenue|score|success|time|value|yield)"
+)
+SUCCESSES = re.compile(
+    r"(n|num|total)?(clicks|conversions|correct|events|passed|responders|successes|wins)"
+)
+TRIALS = re.compile(
+    r"(n|num|total|unique)?(attempts|impressions|patients|questions|sent|sessions|subjects|treated"
+    r"|trials|trt|users|views|visitors|visits)"
+)
+SIZE = re.compile(r"n|nobs|n?samples|numsamples|samplesize|n?total")
+PERHAPS_SIZE = re.compile(r"count|games|(n|num)?(ratings|responses|reviews|votes)|size")
 MEAN = re.compile(r"(average|avg|mean).*|.*(average|avg|mean)")
-SD = re.compile(r"sd|std|stdd?ev|standarddeviation")
+RATE = re.compile(
+    r"acc|.*accuracy|ctr|cvr|cr|p|rate|.*(pct|percent|percentage|proportion|share)"
+    r"|.*(bounce|click|clickthrough|conv|conversion|error|failure|open|pass|response|retention"
+    r"|success|win)rate|conversion"
+)
+PERCENT = re.compile(r".*(%|pct|percent).*", re.IGNORECASE)  # matches a name, not a key
+RATING = re.compile(r".*(grade|likert|nps|rating|satisfaction|score|stars)")
+SD = re.compile(r"sd|.*(std|stdd?ev|standarddeviation)")
+SE = re.compile(r"se|sem|.*(stderr|stderror|standarderror)")
+SD_SUFFIX = re.compile(r".*[\W_]sd|sd[\W_].*", re.IGNORECASE)
+SE_SUFFIX = re.compile(r".*[\W_]sem?|sem?[\W_].*", re.IGNORECASE)
+COST = re.compile(r".*(cost|duration|error|errorrate|errors|latency|loss|runtime|seconds)(ms|s)?")
 UNNAMED = re.compile(r"(column|unnamed)\d+")
 LABEL = re.compile(
-    r"(uu|gu)?id|index|idx|rownames?|rank|seed|date(time)?|timestamp|year"
-    r"|(block|col|customer|day|fold|item|iter|iteration|order|participant|patient|player|rep"
-    r"|replicate|row|run|sample|session|subject|test|trial|user|visitor)(id|no|number)?"
+    r"(u|uu|gu)?id|index|idx|rownames?|rank|seed|date(time)?|timestamp|year|month|week"
+    r"|(block|col|customer|day|fold|item|iter|iteration|order|participant|patient|player|plot|rep"
+    r"|replicate|round|row|run|sample|session|subject|test|trial|user|visitor|worker)"
+    r"(id|no|number)?"
 )
-LABEL_SUFFIX = re.compile(r".*([\W_](?i:id|index|date|at)|[a-z](Id|ID|Index|Date))")
+LABEL_SUFFIX = re.compile(r".*([\W_](?i:id|index|date|at|iter)|[a-z](Id|ID|Index|Date))")
+DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?")
 QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d[\d.,\s]*([^\W\d]{0,4}|\W)")  # 12 kg, $5, (3.5)
 
 
@@ -28,13 +60,33 @@ def is_named(column: Column, *patterns: re.Pattern[str]) -> bool:
     return any(pattern.fullmatch(column.key) for pattern in patterns)
 
 
+def is_sd(column: Column) -> bool:
+    return is_named(column, SD) or bool(SD_SUFFIX.fullmatch(column.name))
+
+
+def is_se(column: Column) -> bool:
+    return is_named(column, SE) or bool(SE_SUFFIX.fullmatch(column.name))
+
+
+def is_rate(column: Column) -> bool:
+    in_percent = "%" in column.name or any(cell.endswith("%") for cell in column.sample)
+    return in_percent or is_named(column, RATE)
+
+
 def is_label(column: Column) -> bool:
     """Whether it is an ID, an index or a date: something that labels a row, not measures it."""
-    if is_named(column, LABEL) or LABEL_SUFFIX.fullmatch(column.name):
+    if is_named(column, SUCCESSES, TRIALS, SIZE, MEAN, OUTCOME, MEASURE, RATING):
+        return is_named(column, LABEL)
+    if is_named(column, LABEL, ITEM, UNNAMED) or LABEL_SUFFIX.fullmatch(column.name):
         return True
-    if not all(cell.isdecimal() and len(cell) < 20 for cell in column.cells):
+    cells = column.sample
+    if cells and all(DATE.fullmatch(cell) for cell in cells):
+        return True
+    if not (cells and all(cell.isdecimal() and len(cell) < 20 for cell in cells)):
         return False
-    numbers = [int(cell) for cell in column.cells]
+    if len(set(map(len, cells))) == 1 and len(cells[0]) >= 8:  # 20240131, or a Unix time
+        return True
+    numbers = [int(cell) for cell in cells]
     if len(numbers) >= 20 and all(a < b for a, b in pairwise(numbers)):
         return True
     return len(numbers) >= 4 and all(b - a == 1 for a, b in pairwise(sorted(numbers)))
@@ -42,13 +94,19 @@ def is_label(column: Column) -> bool:
 
 def is_numeric(column: Column) -> bool:
     """Whether it is meant to hold numbers. A few bad cells are reported later, by row."""
-    cells = _sample(column)
-    return bool(cells) and 2 * sum(bool(possible_values(cell)) for cell in cells) >= len(cells)
+    read = [cell for cell in column.sample if possible_values(cell)]
+    if len(read) < len(column.sample):  # among other text, T and Y are names
+        read = [cell for cell in read if not (len(cell) == 1 and cell.isalpha())]
+    return bool(read) and 2 * len(read) >= len(column.sample)
+
+
+def is_text(column: Column) -> bool:
+    return bool(column.sample) and not is_numeric(column)
 
 
 def has_units(column: Column) -> bool:
     """Whether it holds numbers with units or signs attached, such as `12 kg`."""
-    cells = _sample(column)
+    cells = column.sample
     return 2 * sum(bool(QUANTITY.fullmatch(cell)) for cell in cells) > len(cells)
 
 
@@ -58,19 +116,28 @@ def is_whole(column: Column) -> bool:
         cell.casefold() not in TRUTH
         and not cell.endswith("%")
         and any(value.is_integer() for value in possible_values(cell).values())
-        for cell in _sample(column)
+        for cell in column.sample
         if possible_values(cell)
     )
 
 
+def is_binary(column: Column) -> bool:
+    return sampled_values(column) <= {0, 1}
+
+
+def sampled_values(column: Column) -> set[float]:
+    return {min(v.values(), key=abs) for cell in set(column.sample) if (v := possible_values(cell))}
+
+
+def repeats(column: Column) -> bool:
+    """Whether some cell comes twice among the first hundred thousand."""
+    head = column.values[:100_000].drop_null()
+    return len(head.unique()) < len(head)
+
+
 def is_unique(column: Column) -> bool:
-    names = [cell for cell in column.cells if cell]
-    return len(set(names)) == len(names)
+    return not repeats(column)
 
 
 def varies(column: Column) -> bool:
-    return len(set(column.cells) - {""}) > 1
-
-
-def _sample(column: Column) -> list[str]:
-    return list(islice((cell for cell in column.cells if not is_missing(cell)), 500))
+    return len(set(column.sample)) > 1 or len(column.coded[0]) > 1

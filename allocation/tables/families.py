@@ -6,9 +6,8 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-import allocation as al
+from allocation import models
 from allocation.interface import Floats
-from allocation.models import Arms
 
 
 class Family(StrEnum):
@@ -29,19 +28,19 @@ class Family(StrEnum):
             return -math.inf, math.inf
         return 0, 1 if self is Family.BERNOULLI else math.inf
 
-    def model(self, means: ArrayLike, sd: ArrayLike) -> Arms:
+    def model(self, means: ArrayLike, sd: ArrayLike) -> models.Arms:
         """The model with these means. Only the Gaussian families use `sd`."""
         match self:
             case Family.BERNOULLI:
-                return al.Bernoulli(means)
+                return models.Bernoulli(means)
             case Family.EXPONENTIAL:
-                return al.Exponential(means)
+                return models.Exponential(means)
             case Family.GAUSSIAN:
-                return al.Gaussian(means, sd)
+                return models.Gaussian(means, sd)
             case Family.GAUSSIAN_UNKNOWN_SD:
-                return al.GaussianUnknownSd(means, sd)
+                return models.GaussianUnknownSd(means, sd)
             case Family.POISSON:
-                return al.Poisson(means)
+                return models.Poisson(means)
 
 
 def pooled_sd(n: Floats, sds: Floats) -> float:

@@ -1,21 +1,18 @@
-"""Reduce a table to each arm's sample size, mean and standard deviation."""
+"""What a table says about each arm."""
 
-import math
 import unicodedata
 from dataclasses import dataclass
-from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from allocation.interface import Floats
-from allocation.tables.columns import Columns
-from allocation.tables.families import Family
-from allocation.tables.numbers import read_numbers
-from allocation.tables.table import Column, Table
-from allocation.wording import counted, listing, quoted
+from allocation.wording import listing, quoted
 
-MAX_ARMS = 100_000
+Bounds = tuple[float, float]
+
+BLOCK = 2**15  # rows
 
 
 @dataclass(frozen=True)
@@ -27,111 +24,63 @@ class Summary:
     means: Floats
     sds: Floats
     binary: bool = False
+    bounds: Bounds | None = None
+    """The range of an outcome, if it is stated or the table shows one."""
+    laws: tuple[Floats, Floats] | None = None
+    """If outcomes take a few values: those, and a row for each arm of how often it gave each."""
+    paired: Floats | None = None
+    """Outcomes that share a row: a column for each arm."""
+    wins: Floats | None = None
+    """For duels, how often the row's arm beat the column's."""
+    ties: Floats | None = None
     left_out: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 
-def summarise(table: Table, columns: Columns, family: Family | None = None) -> Summary:
-    """Pool each arm's rows. With a family, outcomes outside its range are refused."""
-    # Every shape of row is a batch: a size, a sum, and the squared deviations from its mean.
-    if columns.trials and columns.sd:
-        sizes, sums, squares = _read_means(table, columns.outcome, columns.trials, columns.sd)
-    elif columns.trials:
-        sizes, sums, squares = _read_successes(table, columns.outcome, columns.trials, columns.arm)
-    else:
-        sums = read_numbers(table, columns.outcome)
-        sizes, squares = np.ones_like(sums), np.zeros_like(sums)
-
-    named = np.array([bool(name) for name in columns.arm.cells])
-    complete = ~np.isnan(sizes + sums)
-    used = named & complete & (sizes > 0)
-    if not used.any():
-        raise ValueError(f"no row has both an arm in {columns.arm} and data in {columns.outcome}")
-    means = np.divide(sums, sizes, out=np.full_like(sums, np.nan), where=used)
-    if family:
-        low, high = family.bounds
-        outside = (means < low) | (means > high)
-        _refuse(columns.outcome, outside, f"is outside the range of --family {family}")
-
-    groups = _group(columns.arm, used)
-    n, arm_means, sds = np.array(
-        [_pool(sizes[rows], sums[rows], squares[rows]) for rows in groups.values()]
-    ).T
-    binary = not columns.sd and bool(columns.trials or np.isin(sums[used], (0, 1)).all())
-    left_out = [
-        *table.left_out,
-        *_describe_rows(columns.arm, ~named, "with no arm"),
-        *_describe_rows(columns.arm, named & ~complete, "with an empty or NA value"),
-    ]
-    notes = _lookalikes(list(groups))
-    if columns.trials and (repeats := sum(len(rows) > 1 for rows in groups.values())):
-        notes.append(f"Rows with the same name were pooled, for {counted(repeats, 'arm')}.")
-    return Summary(tuple(groups), n, arm_means, sds, binary, tuple(left_out), tuple(notes))
-
-
-def _read_successes(
-    table: Table, outcome: Column, trials: Column, arm: Column
+def pool(
+    arms: int,
+    codes: NDArray[np.integer[Any]],
+    means: Floats,
+    sizes: Floats | None = None,
+    squares: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats]:
-    sizes = read_numbers(table, trials, counts=True)
-    successes = read_numbers(table, outcome, counts=True)
-    if (excess := successes > sizes).any():
-        i = int(excess.argmax())
-        raise outcome.error(i, f"exceeds the {sizes[i]:.0f} trials of arm {quoted(arm.cells[i])}")
-    return sizes, successes, successes * (sizes - successes) / np.maximum(sizes, 1)
+    """Each arm's size, mean and sample sd.
 
+    A row is one outcome or, with `sizes`, a batch: its mean, and the squared deviations from it.
+    """
 
-def _read_means(
-    table: Table, outcome: Column, trials: Column, sd: Column
-) -> tuple[Floats, Floats, Floats]:
-    sizes = read_numbers(table, trials, counts=True)
-    means, sds = read_numbers(table, outcome), read_numbers(table, sd)
-    _refuse(sd, sds < 0, "is negative, which no standard deviation is")
-    _refuse(sd, np.isnan(sds) & ~np.isnan(means) & (sizes > 1), "is missing: a mean needs its sd")
-    return sizes, sizes * means, (sizes - 1) * np.nan_to_num(sds) ** 2
+    def moments(centres: Floats, lowest: int) -> Floats:
+        """For each arm, the sums of two powers of the deviations. Blocks keep the work in cache."""
+        sums, step = np.zeros((2, arms)), max(BLOCK, 4 * arms)
+        for block in (slice(start, start + step) for start in range(0, len(codes), step)):
+            own = codes[block].astype(np.intp)
+            deviations = means[block] - centres.take(own)
+            terms = deviations**lowest * (1.0 if sizes is None else sizes[block])
+            sums += [np.bincount(own, terms, arms), np.bincount(own, terms * deviations, arms)]
+        return sums
 
-
-def _group(arm: Column, used: NDArray[np.bool_]) -> dict[str, list[int]]:
-    """The positions of each arm's usable rows. An arm that has none is still an arm."""
-    groups: dict[str, list[int]] = {name: [] for name in arm.cells if name}
-    if len(groups) > MAX_ARMS:
-        raise ValueError(f"column {arm} has {len(groups):,} names: the limit is {MAX_ARMS:,} arms")
-    for position in np.flatnonzero(used).tolist():
-        groups[arm.cells[position]].append(position)
-    return groups
-
-
-def _pool(sizes: Floats, sums: Floats, squares: Floats) -> tuple[float, float, float]:
-    """The size, mean and sample standard deviation of several batches together."""
-    n = sizes.sum()
-    if n == 0:
-        return 0, math.nan, math.nan
+    n, total = moments(np.zeros(arms), 0)
+    some = np.where(n > 0, n, np.nan)
     # Rounding must neither break a tie between arms nor give a constant arm some spread.
-    means = sums / sizes
-    mean = float(f"{math.fsum(sums) / n:.15g}")
-    between = sizes @ (means - mean) ** 2 if np.ptp(means) else 0.0
-    return n, mean, math.sqrt((squares.sum() + between) / (n - 1)) if n > 1 else math.nan
+    error, spread = moments(total / some, 1)
+    centres = np.array([float(f"{mean:.15g}") for mean in total / some + error / some])
+    spread = (spread - error**2 / some).clip(0)
+    if squares is not None:
+        spread = spread + np.bincount(codes, squares, arms)
+    sds = np.sqrt(spread / np.where(n > 1, n - 1, np.nan))
+    return n, centres, np.where(sds <= 1e-14 * abs(centres), 0.0, sds)
 
 
-def _refuse(column: Column, bad: NDArray[np.bool_], problem: str) -> None:
-    if bad.any():
-        raise column.error(int(bad.argmax()), problem)
-
-
-def _describe_rows(column: Column, chosen: NDArray[np.bool_], reason: str) -> list[str]:
-    rows = list(compress(column.rows, chosen))
-    return [f"{counted(len(rows), 'row')} {reason} ({listing(rows, limit=3)})"] if rows else []
-
-
-def _lookalikes(names: list[str]) -> list[str]:
+def lookalikes(names: list[str]) -> tuple[str, ...]:
     """A warning about names that may be one arm typed in two ways."""
     spellings: dict[str, list[str]] = {}
     for name in names:
         key = "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
-        spellings.setdefault(key, []).append(quoted(name))
-    alike = [" / ".join(group) for group in spellings.values() if len(group) > 1]
+        spellings.setdefault(key, []).append(name)
+    alike = [" / ".join(map(quoted, group)) for group in spellings.values() if len(group) > 1]
     if not alike:
-        return []
-    return [
+        return ()
+    return (
         "Names that differ only in letter case, spacing or a final point count as different "
-        f"arms: {listing(alike, limit=2)}."
-    ]
+        f"arms: {listing(alike, limit=2)}.",
+    )

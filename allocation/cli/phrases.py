@@ -1,0 +1,98 @@
+"""A plan in words and cells, for the terminal and the page alike."""
+
+import math
+from collections.abc import Callable
+
+from allocation.planning.design import Optimum
+from allocation.planning.result import Arm, Plan
+from allocation.wording import counted, listing
+
+
+def verdict(plan: Plan) -> str:
+    level = f"{100 * plan.confidence:.10g}%"
+    level = "the confidence asked for" if level == "100%" else f"{level} confidence"
+    if plan.stop:
+        return f"Stop. The answer is settled at {level}, however often you have looked."
+    return f"Go on. The answer is not yet settled at {level}."
+
+
+def outlook(plan: Plan, limit: int) -> dict[str, str]:
+    """The rivals, and what it takes to rule them out."""
+    facts, needed = {}, plan.samples_needed
+    if plan.rivals and not plan.stop:
+        facts["In doubt"] = listing(plan.rivals, limit)
+    if needed and not plan.stop:
+        unit = "Samples" if plan.stop is None else "More samples"
+        facts[unit] = f"{needed}; the range holds {needed.coverage:.0%} of the time"
+        facts["Equal shares"] = str(needed.equal_shares)
+    if plan.tolerances:
+        facts["Tolerance"] = "; ".join(
+            f"with --epsilon {each.epsilon:g}, {'none' if each.stop else each.samples_needed}"
+            for each in plan.tolerances
+        )
+    return facts
+
+
+def certificate(optimum: Optimum) -> dict[str, str]:
+    solution = optimum.solution
+    if math.isinf(solution.gamma):
+        return {"Rate": "infinite: no other answer is possible, so any shares will do"}
+    unit, effort = (
+        ("sample", "fewer samples") if optimum.costs is None else ("unit of cost", "less cost")
+    )
+    kind = "error exponent " if optimum.objective == "static-budget" else ""
+    return {
+        "Rate": f"{kind}{solution.gamma:.6g} per {unit}",
+        "Certificate": f"the optimum is at most {solution.upper:.6g} (gap {solution.gap:.1e})",
+        "Hardest": f"to rule out that {optimum.hardest}",
+        "Saving": f"{1 - optimum.equal_efficiency:.1%} {effort} than equal shares, asymptotically",
+    }
+
+
+def cells(plan: Plan, arms: list[Arm]) -> dict[str, list[str]]:
+    """The columns that this plan has, by heading."""
+    columns: dict[str, Callable[[Arm], str]] = {
+        "n": lambda arm: _number(arm.n, ","),
+        "mean": lambda arm: _number(arm.mean, ".6g"),
+        "interval": _interval,
+        "score": lambda arm: _number(arm.score, ".3f"),
+        "share": lambda arm: _number(arm.share, ".2%"),
+        "next": lambda arm: _number(arm.next, ","),
+    }
+    filled = {heading: list(map(cell, arms)) for heading, cell in columns.items()}
+    return {heading: column for heading, column in filled.items() if set(column) != {"-"}}
+
+
+def arms_that_matter(plan: Plan, limit: int) -> list[Arm]:
+    """Every arm if they are few. Else the head of the answer, then those to be sampled most."""
+    if len(plan.arms) <= limit:
+        return list(plan.arms)
+    by_name = {arm.name: arm for arm in plan.arms}
+    answer = plan.answer[: limit // 4] if isinstance(plan.answer, list) else []
+    busiest = sorted(plan.arms, key=lambda arm: (-(arm.next or 0), -(arm.share or 0)))
+    names = [*answer, *plan.rivals[: limit // 4], *(arm.name for arm in busiest[:limit])]
+    return [by_name[name] for name in dict.fromkeys(names)][:limit]
+
+
+def the_rest(plan: Plan, shown: list[Arm]) -> str:
+    """Such as "and 2,980 more arms, with 1.20% in all"; or nothing, if all are shown."""
+    if not (hidden := len(plan.arms) - len(shown)):
+        return ""
+    share = sum(arm.share or 0 for arm in plan.arms) - sum(arm.share or 0 for arm in shown)
+    following = sum(plan.batch.values()) - sum(arm.next or 0 for arm in shown)
+    parts = [f"{share:.2%} of the shares"] * (share > 0)
+    parts += [f"{following:,} of the next samples"] * bool(plan.batch and plan.duels is None)
+    return f"and {counted(hidden, 'more arm')}" + (f", with {listing(parts)}" if parts else "")
+
+
+def _number(value: float | None, spec: str) -> str:
+    return "-" if value is None else format(value, spec)
+
+
+def _interval(arm: Arm) -> str:
+    if arm.low is None or arm.high is None:
+        return "-"
+    size, width = max(abs(arm.low), abs(arm.high)), arm.high - arm.low
+    digits = max(3, math.ceil(math.log10(size / width)) + 2) if width else 6
+    ends = (float(f"{end:.{digits}g}") for end in (arm.low, arm.high))
+    return " to ".join(f"{end:.15g}" for end in ends)

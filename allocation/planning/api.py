@@ -1,0 +1,104 @@
+"""`plan`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from allocation.interface import Objective
+from allocation.models import as_query
+from allocation.planning.deciding import PerArm, Settings, decide
+from allocation.planning.duelling import DuelModel
+from allocation.planning.result import Plan
+from allocation.queries import Query
+from allocation.tables.families import Family
+from allocation.tables.hints import Hints
+
+
+def plan(
+    table: Any,
+    query: Query | None = None,
+    *,
+    confidence: float = 0.95,
+    delta: float | None = None,
+    batch: int | None = None,
+    costs: PerArm = None,
+    min_share: float = 0.0,
+    control: str | None = None,
+    family: str | None = None,
+    sd: PerArm = None,
+    bounds: Sequence[float] | None = None,
+    duel_model: str | None = None,
+    objective: Objective = "fixed-confidence",
+    forecast: bool = True,
+    where: Mapping[str, object] | None = None,
+    by: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    **columns: Any,
+) -> Any:
+    """Can the experiment stop? If not, how many more samples will it take, and where do they go?
+
+    Args:
+        table: A path, "-" for standard input, a binary file, a data frame or a dict of columns.
+        query: The question; by default, the best arm.
+        confidence: The least chance that a stop is right, however often you look.
+        delta: 1 − confidence, for a chance of error too small to write that way.
+        batch: How many further samples to split among the arms.
+        costs: The cost of a sample: one for each arm in order, or a dict by name.
+        min_share: The least share of the batch, and of the long run, that an arm may get.
+        control: The control's name, for `BeatsControl`.
+        family: Such as "poisson". The default follows from the outcomes.
+        sd: The noise of Gaussian outcomes, if it is known.
+        bounds: The least and the greatest outcome. Nothing else is then assumed of their law.
+        duel_model: "bradley-terry" or "condorcet", for pairwise results.
+        objective: What the long-run shares maximise, as for `solve`.
+        forecast: Whether to find `samples_needed`, which takes most of the time.
+        where: Use only the rows with these values, by column.
+        by: A column that marks separate experiments.
+        sheet: Which sheet of a workbook to read.
+        decimal: "point" or "comma", where 1,234 is ambiguous.
+        columns: Roles that aren't plain from the table: `arm`, `outcome`, `trials`, `sd_column`,
+            `se_column`, `levels`, `arm_columns`, `unpaired`, `pair`, `versus` and `wins`.
+
+    Returns:
+        A `Plan`; or with `by`, a dict with one for each group.
+
+    Raises:
+        ValueError: The table is faulty or ambiguous. The message gives options as the command
+            spells them, such as `--sd-column` for `sd_column`.
+    """
+    from allocation.planning.sources import experiments  # loads Arrow
+
+    settings = Settings(
+        query=as_query(query),
+        control=control,
+        confidence=confidence,
+        delta=delta,
+        batch=batch,
+        family=Family(family) if family else None,
+        sd=sd,
+        duel_model=DuelModel(duel_model) if duel_model else None,
+        costs=costs,
+        min_share=min_share,
+        objective=objective,
+        forecast=forecast,
+    )
+    found = experiments(
+        table,
+        Hints(**columns),
+        where=where or {},
+        by=by,
+        sheet=sheet,
+        decimal=decimal,
+        family=settings.family,
+        bounds=None if bounds is None else tuple(map(float, bounds)),  # type: ignore[arg-type]
+        higher_is_better=getattr(settings.query, "sign", 0) > 0,
+    )
+    plans: dict[str | None, Plan] = {}
+    for group, arms, assumed in list(found):  # the table is let go before the work starts
+        try:
+            plans[group] = decide(arms, settings, assumed)
+        except ValueError as error:
+            if by is None:
+                raise
+            raise ValueError(f"where {assumed['Group']}: {error}") from error
+    return plans[None] if by is None else plans

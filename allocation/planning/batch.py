@@ -1,0 +1,84 @@
+"""Split the next samples so that, with those already taken, the weakest evidence is strongest."""
+
+import math
+
+import numpy as np
+
+from allocation.interface import Floats, Ints
+from allocation.planning.contrasts import nearest_contrasts
+from allocation.planning.design import Design
+from allocation.queries import Query
+
+
+def next_batch(design: Design, query: Query, size: int, min_share: float) -> Ints:
+    """Whole numbers, one for each action, that sum to `size`."""
+    taken = least_batch(len(design.counts), size, min_share)
+    if not design.knows_noise:
+        return taken + _level_up(design.counts + taken, size - taken.sum())
+    if design.pairs is None:  # most pairs need never meet
+        taken += _catch_up(design.counts + taken, size - taken.sum())
+    if not (rest := size - taken.sum()):
+        return taken
+    return taken + apportion(_water_fill(design, query, taken, rest), rest)
+
+
+def least_batch(actions: int, size: int, min_share: float) -> Ints:
+    """The minimum share of a batch, rounded up if the batch is large enough."""
+    return np.full(actions, min(math.ceil(min_share * size - 1e-9), size // actions))
+
+
+def apportion(weights: Floats, total: int) -> Ints:
+    """Whole numbers in proportion to the weights. The largest remainders round up."""
+    weights = weights if weights.any() else np.ones(len(weights))
+    exact = weights * (total / weights.sum())
+    whole = np.floor(exact).astype(np.int64)
+    whole[np.argsort(whole - exact, kind="stable")[: total - whole.sum()]] += 1
+    return whole
+
+
+def _catch_up(counts: Floats, size: int) -> Ints:
+    """Samples for the arms that lag behind the square root of the average count.
+
+    So an unlucky start is always looked at again. It takes half of a batch at most, unless more is
+    needed to give each new arm one.
+    """
+    lag = np.ceil(max(2, math.sqrt((counts.sum() + size) / len(counts))) - counts).clip(0)
+    room = min(size, max((size + 1) // 2, int((counts == 0).sum())))
+    return _level_up(counts, min(int(lag.sum()), room))
+
+
+def _level_up(counts: Floats, size: int) -> Ints:
+    """Give samples to whichever actions have the fewest."""
+    ordered = np.sort(counts)
+    level = ((ordered.cumsum() + size) / np.arange(1, len(counts) + 1)).min()
+    return apportion((level - counts).clip(0), size)
+
+
+def _water_fill(design: Design, query: Query, taken: Ints, size: int) -> Floats:
+    """Raise the least z² that the contrasts can expect, until the samples are spent.
+
+    A gap's expected square includes its variance, so a tie draws many samples but not all. A wide
+    gap that rests on few samples is doubted, as far as the other arms' spread suggests.
+    """
+    from scipy.optimize import brentq
+
+    means, doubts = design.beliefs().typical()
+    means = design.possible(means)
+    contrasts = nearest_contrasts(query, means)
+    if not len(contrasts.offsets):
+        return np.ones(len(taken))
+    budget = design.budget(contrasts, means)
+    believed = contrasts.gaps(means) ** 2 + (contrasts.signs**2 * doubts[contrasts.arms]).sum(
+        axis=0
+    )
+    squares = np.minimum(design.gaps(contrasts) ** 2 + budget.variances, believed)
+    budget = budget.after(taken.astype(float))
+
+    def surplus(log_level: float) -> float:
+        return math.log1p(budget.cheapest(squares / math.exp(log_level)).sum()) - math.log1p(size)
+
+    low = math.log((squares / budget.variances).min()) - 1e-9
+    width = math.log1p(size / (design.counts.sum() + 1))
+    while surplus(low + width) < 0:
+        width *= 2
+    return budget.cheapest(squares / math.exp(brentq(surplus, low, low + width, xtol=1e-5 * width)))

@@ -1,0 +1,128 @@
+"""What it takes to shrink the variance of each contrast to a target."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from allocation.interface import Floats, Ints
+
+
+class Budget(ABC):
+    @property
+    @abstractmethod
+    def variances(self) -> Floats:
+        """The present variance of each contrast."""
+
+    @abstractmethod
+    def cheapest(self, targets: Floats) -> Floats:
+        """The further samples of each action that reach the targets at the least cost."""
+
+    @abstractmethod
+    def equal(self, targets: Floats) -> float:
+        """The further samples in all that reach them with equal shares."""
+
+    @abstractmethod
+    def after(self, extra: Floats) -> Self:
+        """The budget once each action has had so many more samples."""
+
+
+@dataclass(frozen=True)
+class Separate(Budget):
+    """Independent arms: a contrast has the variance Σ noise/count over its two `arms`."""
+
+    arms: Ints
+    noise: Floats
+    counts: Floats
+    costs: Floats
+
+    @property
+    def variances(self) -> Floats:
+        return (self.noise / self.counts[self.arms]).sum(axis=0)
+
+    def cheapest(self, targets: Floats) -> Floats:
+        """Exact where contrasts share one hub, such as the leader or the control."""
+        short = self.variances > targets
+        arms, noise, targets = self.arms[:, short], self.noise[:, short], targets[short]
+        degrees = np.bincount(arms.ravel(), minlength=len(self.counts))
+        swap = degrees[arms[0]] > degrees[arms[1]]
+        arms, noise = np.where(swap, arms[::-1], arms), np.where(swap, noise[::-1], noise)
+
+        hubs = self._hub_counts(arms, noise, targets)
+        counts = np.maximum(hubs, self._least(arms[:1], noise, targets, hubs[arms[1:]]))
+        if degrees[arms[0]].max(initial=0) > 1:
+            # Neighbouring stars oversupply each other. Halfway to its least, each arm stays enough.
+            for _ in range(8):
+                least = self._least(arms, noise, targets, counts[arms[::-1]])
+                counts = 2 / (1 / counts + 1 / least)
+        return np.maximum(counts - self.counts, 0)
+
+    def equal(self, targets: Floats) -> float:
+        # a/(m + t) + b/(n + t) = 1 is a quadratic in t.
+        (a, b), (m, n) = self.noise / targets, self.counts[self.arms]
+        each = (a + b - m - n + np.hypot(a - b - m + n, 2 * np.sqrt(a * b))) / 2
+        return len(self.counts) * float(each.max(initial=0))
+
+    def after(self, extra: Floats) -> Self:
+        return replace(self, counts=self.counts + extra)
+
+    def _hub_counts(self, arms: Ints, noise: Floats, targets: Floats) -> Floats:
+        """Sample each hub until one more sample saves its leaves less than it costs."""
+        hubs, star = np.unique(arms[1], return_inverse=True)
+        savings = self.costs[arms[0]] * noise[0] * noise[1]
+        content = noise[0] / self.counts[arms[0]]
+        low, high = np.zeros(len(hubs)), 1 / self.counts[hubs]  # bisect on 1/count
+        with np.errstate(divide="ignore"):
+            np.minimum.at(high, star, targets / noise[1])
+        costs = self.costs[hubs]
+        for _ in range(36):
+            middle = (low + high) / 2
+            room = targets - noise[1] * middle[star]
+            saved = np.bincount(star, savings / (room * room) * (room < content), len(hubs))
+            more = saved * middle * middle > costs
+            low, high = np.where(more, low, middle), np.where(more, middle, high)
+        counts = self.counts.copy()
+        counts[hubs] = 1 / low
+        return counts
+
+    def _least(self, arms: Ints, noise: Floats, targets: Floats, partners: Floats) -> Floats:
+        """The fewest samples of each of `arms` that suffice beside their partners' counts."""
+        room = targets - noise[::-1][: len(arms)] / partners
+        counts = self.counts.copy()
+        needs = noise[: len(arms)] / np.maximum(room, 1e-12 * targets)
+        np.maximum.at(counts, arms.ravel(), needs.ravel())
+        return counts
+
+
+@dataclass(frozen=True)
+class Joint(Budget):
+    """Contrasts that are sampled whole: each has the variance noise/count.
+
+    `actions` has a row for each action that a sample of the contrast takes: two arms on one row, or
+    one duel. An action's samples serve every contrast that takes it.
+    """
+
+    actions: Ints
+    noise: Floats
+    counts: Floats
+    size: int
+    """How many actions there are."""
+    round: float
+    """How many samples in equal shares give each contrast one more."""
+
+    @property
+    def variances(self) -> Floats:
+        return self.noise / self.counts
+
+    def cheapest(self, targets: Floats) -> Floats:
+        extra = np.zeros(self.size)
+        for actions in self.actions:
+            np.maximum.at(extra, actions, self.noise / targets - self.counts)
+        return extra
+
+    def equal(self, targets: Floats) -> float:
+        return self.round * float((self.noise / targets - self.counts).max(initial=0))
+
+    def after(self, extra: Floats) -> Self:
+        return replace(self, counts=self.counts + extra[self.actions].min(axis=0))

@@ -1,0 +1,59 @@
+"""A query's pitfalls as linear contrasts of at most two arms."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from allocation.arms.pitfalls import ArmPitfalls
+from allocation.families import GaussianKL
+from allocation.interface import Floats, Ints
+from allocation.queries import Query
+
+
+class Contrasts(NamedTuple):
+    """Pitfall x implies that `signs[:, x] @ means[arms[:, x]] + offsets[x]` is at most 0.
+
+    The two rows are the challenger and the leading defender. A lone arm stands in both, the second
+    time with the sign 0.
+    """
+
+    arms: Ints
+    signs: Floats
+    offsets: Floats
+
+    def gaps(self, means: Floats) -> Floats:
+        """How far the means are from each pitfall."""
+        return (self.signs * means[self.arms]).sum(axis=0) + self.offsets
+
+    def only(self, chosen: Ints) -> Self:
+        return type(self)(self.arms[:, chosen], self.signs[:, chosen], self.offsets[chosen])
+
+
+def every_contrast(query: Query, means: Floats) -> Contrasts:
+    """One for each pitfall of the answer at these means."""
+    return _of(_pitfalls(query, means).unscreened())
+
+
+def nearest_contrasts(query: Query, means: Floats) -> Contrasts:
+    """About one for each arm: where pitfalls are many, those at the edge of the answer."""
+    pitfalls = _pitfalls(query, means)
+    found = _of(pitfalls.shortlist() if pitfalls.table.grid[0] else pitfalls.unscreened())
+    if len(found.offsets) <= len(means):
+        return found
+    order = np.argsort(found.gaps(means), kind="stable")
+    pairs = found.arms.min(axis=0) * len(means) + found.arms.max(axis=0)
+    return found.only(order[np.unique(pairs[order], return_index=True)[1]])
+
+
+def _pitfalls(query: Query, means: Floats) -> ArmPitfalls:
+    return ArmPitfalls(GaussianKL(np.ones(len(means))), means, query, query.lead(means))
+
+
+def _of(pitfalls: ArmPitfalls) -> Contrasts:
+    table, rows = pitfalls.table, pitfalls.rows
+    paired = float(table.floor < table.ceiling)  # or else the level is fixed, at 0
+    ends = np.array([rows["challenger"], rows["first" if paired else "challenger"]])
+    weights = np.array([[-1.0], [paired]])
+    terms = table.terms
+    offsets = -(weights * terms["offset"][ends]).sum(axis=0)
+    return Contrasts(terms["arm"][ends], weights * terms["sign"][ends], offsets)

@@ -1,0 +1,118 @@
+"""What planning needs to know about how the samples were taken."""
+
+import dataclasses
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from allocation.interface import Evidence, Floats, Ints, Objective
+from allocation.planning.beliefs import Beliefs
+from allocation.planning.budgets import Budget
+from allocation.planning.contrasts import Contrasts
+from allocation.queries import Query
+from allocation.solution import Solution
+
+TRACE = 0.25  # the count that stands in for none, so that variances stay finite
+
+
+class Verdict(NamedTuple):
+    margin: float
+    """Nats above the bar for the likeliest pitfall: it is safe to stop from 0."""
+    doubtful: Sequence[int]
+    """The arms in the pitfalls that remain, likeliest first."""
+
+
+class Optimum(NamedTuple):
+    """The asymptotically best shares, for the arms that have data."""
+
+    solution: Solution
+    labels: list[str] | None
+    """The names of the solution's actions, or None if they are mere numbers."""
+    costs: Floats | None
+    objective: Objective
+    equal_efficiency: float
+    hardest: str
+    """The pitfall with the largest weight."""
+    shares: Floats
+    """One for each arm; NaN where it has no data."""
+
+
+class Design(ABC):
+    means: Floats
+    """The estimates that queries compare. An arm without data has a placeholder."""
+    seen: Any
+    """Which arms have data."""
+    counts: Floats
+    """The samples so far of each action: an arm, or a pair of them in duels."""
+    action: str = "arm"
+    pairs: Ints | None = None
+    """The two arms of each action, in duels."""
+    words: str
+    """What is assumed of the outcomes."""
+    overhead: float
+    """About how many nats the proven rule needs beyond log(statements/δ)."""
+    fickleness: float = 1.0
+    """The outcomes' variance, as a share of what the proven rule allows for."""
+    knows_noise: bool = True
+    takes_epsilon: bool = True
+
+    @abstractmethod
+    def notes(self, query: Query) -> list[str]:
+        """Caveats on what is assumed."""
+
+    @abstractmethod
+    def verdict(self, query: Query, delta: float) -> Verdict:
+        """However often it is asked, its chance of ever passing a wrong answer is at most delta."""
+
+    @abstractmethod
+    def intervals(self, delta: float) -> Floats:
+        """A row (low, high) for each arm's mean, valid for all arms at all times."""
+
+    @abstractmethod
+    def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
+        """Raises `TieError` if there is no single answer."""
+
+    @abstractmethod
+    def beliefs(self) -> Beliefs: ...
+
+    @abstractmethod
+    def budget(self, contrasts: Contrasts, means: Floats) -> Budget:
+        """What samples would buy, if these were the true means."""
+
+    def gaps(self, contrasts: Contrasts) -> Floats:
+        """What the data say of each contrast."""
+        return contrasts.gaps(self.means)
+
+    def possible(self, means: Floats) -> Floats:
+        """Bring drawn means into the range of an outcome."""
+        return means
+
+    def by_arm(self, amounts: Any) -> Any:
+        """Each arm's part in amounts of the actions."""
+        return amounts
+
+    def statements(self, query: Query) -> int:
+        return query.statements(len(self.means))
+
+
+def tags(count: int) -> list[str]:
+    """Names for `evidence` from which `read_evidence` can tell the arms again."""
+    return [f"<{arm}>" for arm in range(count)]
+
+
+def read_evidence(found: Evidence) -> Verdict:
+    tagged = re.findall(r"<(\d+)>", "".join(found.rivals))
+    return Verdict(found.margin, list(dict.fromkeys(map(int, tagged))))
+
+
+def amended(query: Any, **changes: Any) -> Query:
+    """The query with those of the changes for which it has fields."""
+    return dataclasses.replace(query, **{k: v for k, v in changes.items() if hasattr(query, k)})
+
+
+def restricted(query: Query, seen: Any) -> Query:
+    """The query about only some of the arms, among which is its control."""
+    return amended(query, control=int(np.count_nonzero(seen[: getattr(query, "control", 0)])))

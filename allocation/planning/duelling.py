@@ -1,0 +1,214 @@
+"""Arms that were compared two at a time."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from allocation.checking import check
+from allocation.interface import Floats, Ints, Objective
+from allocation.models import Bernoulli
+from allocation.planning.beliefs import Beliefs
+from allocation.planning.budgets import Budget, Joint
+from allocation.planning.contrasts import Contrasts, every_contrast
+from allocation.planning.design import TRACE, Design, Optimum, Verdict, read_evidence, tags
+from allocation.planning.words import labels
+from allocation.queries import BestArm, Query
+from allocation.solving import solve
+from allocation.stopping.verdicts import intervals
+from allocation.structured.bradley_terry import PRIOR_SD, BradleyTerryObservations
+from allocation.structured.condorcet import CondorcetObservations
+from allocation.structured.duels import pieces
+from allocation.tables.summary import Summary
+from allocation.wording import listing, quoted
+
+
+class DuelModel(StrEnum):
+    BRADLEY_TERRY = "bradley-terry"
+    CONDORCET = "condorcet"
+
+
+def duelling(arms: Summary, model: DuelModel | None, query: Query, costs: Floats | None) -> Design:
+    return (HeadToHead if model is DuelModel.CONDORCET else Scores)(arms, query, costs)
+
+
+@dataclass(frozen=True)
+class Routes(Joint):
+    """A contrast is settled by its own duels, or by the whole network at `toll` times the price."""
+
+    network: Floats
+    """As how many of the contrast's own duels all the duels count."""
+    toll: float
+    items: int
+
+    @property
+    def variances(self) -> Floats:
+        return self.noise / np.maximum(self.counts, self.network / self.toll)
+
+    def cheapest(self, targets: Floats) -> Floats:
+        extra = np.zeros(self.size)
+        np.maximum.at(extra, self.actions[0], self._duels(targets, 1))
+        return extra
+
+    def equal(self, targets: Floats) -> float:
+        # A duel of every pair tells as much of one contrast as items/2 of its own.
+        return self.size * float(self._duels(targets, self.items / 2).max(initial=0))
+
+    def after(self, extra: Floats) -> Self:
+        return replace(super().after(extra), network=self.network + extra[self.actions[0]])
+
+    def _duels(self, targets: Floats, reach: float) -> Floats:
+        needed = self.noise / targets
+        return np.minimum(needed - self.counts, (self.toll * needed - self.network) / reach)
+
+
+class Duelling(Design):
+    """`means` are on the scale of log odds."""
+
+    action, overhead = "pair", 2.5
+    pairs: Ints
+
+    def __init__(
+        self,
+        arms: Summary,
+        record: BradleyTerryObservations | CondorcetObservations,
+        costs: Floats | None,
+    ) -> None:
+        assert arms.wins is not None
+        assert arms.ties is not None
+        self.arms, self.record, self.pairs, self.seen = arms, record, record.pairs, arms.n > 0
+        i, j = self.pairs.T
+        record.add_totals(i, j, arms.wins[i, j], arms.wins[j, i], arms.ties[i, j])
+        self.counts, record.names = record.counts, tags(len(arms.names))
+        self.costs = None if costs is None else costs[self.pairs].sum(axis=1)
+        self.decisive = (arms.wins.sum() + 1) / (self.counts.sum() + 1)
+        self.piece = pieces(len(arms.names), self.pairs[self.counts > 0])
+
+    def notes(self, query: Query) -> list[str]:
+        if not self.piece[self.seen].any():
+            return []
+        groups = [
+            f"({listing([quoted(self.arms.names[i]) for i in np.flatnonzero(self.piece == k)], 4)})"
+            for k in np.unique(self.piece)
+        ]
+        return [f"No duel links the groups {listing(groups, 4)}: the next duels must cross them."]
+
+    def verdict(self, query: Query, delta: float) -> Verdict:
+        found = self.record.evidence(delta)
+        if found.answer is None or self.piece.any():
+            return Verdict(-math.inf, query.ranked(self.means).tolist())
+        return read_evidence(found)
+
+    def intervals(self, delta: float) -> Floats:
+        """For each arm's expected score against the opponents that it met."""
+        return intervals(Bernoulli(np.nan_to_num(self.arms.means)), self.arms.n, delta)
+
+    def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
+        model, asked = self.record.fit(), self.record.query
+        options: Any = {"costs": self.costs, "min_share": min_share, "objective": objective}
+        solution = solve(model, asked, **options)
+        equal = check(model, asked, np.ones(len(self.pairs)), **options).efficiency
+        hardest = solution.pitfalls.describe(int(solution.mu.argmax()), labels(self.arms.names))
+        shares = self.by_arm(solution.p) / 2
+        return Optimum(solution, None, self.costs, objective, equal, hardest, shares)
+
+    def by_arm(self, amounts: Any) -> Any:
+        totals = np.zeros(len(self.means), amounts.dtype)
+        np.add.at(totals, self.pairs, amounts[:, None])
+        return totals
+
+    def _own_duels(self, contrasts: Contrasts, means: Floats) -> Joint:
+        actions = self.record.action_table()[*contrasts.arms][None]
+        noise, counts = self._noise(np.subtract(*means[contrasts.arms])), self.counts[actions[0]]
+        return Joint(actions, noise, counts.clip(TRACE), len(self.pairs), len(self.pairs))
+
+    def _noise(self, gaps: Floats) -> Floats:
+        """A v for which the divergence of levelling a duel is about gap²/2v."""
+        return (4 + gaps**2 / 2) / self.decisive
+
+
+class Scores(Duelling):
+    words = "Bradley–Terry: one score for each arm sets the odds of every duel; a tie counts half"
+
+    def __init__(self, arms: Summary, query: Query, costs: Floats | None) -> None:
+        record = BradleyTerryObservations(len(arms.names), query)
+        super().__init__(arms, record, costs)
+        scores = record.fit().scores
+        self.means = (scores - scores.mean()).round(6) + 0.0
+        # The fit's curvature is a weighted Laplacian of the duels, plus the prior's.
+        weights = np.zeros((len(scores), len(scores)))
+        weights[*self.pairs.T] = self.counts / self._noise(np.subtract(*scores[self.pairs.T]))
+        weights += weights.T
+        curvature = np.diag(weights.sum(axis=1) + 1 / PRIOR_SD**2) - weights
+        self.covariance = np.linalg.inv(curvature) - PRIOR_SD**2 / len(scores)
+        self.toll = 1 + np.linalg.slogdet(curvature * PRIOR_SD**2)[1] / 2 / math.log(
+            20 * len(scores)
+        )
+
+    def notes(self, query: Query) -> list[str]:
+        contrasts = every_contrast(query, self.means)
+        upset = [
+            f"{quoted(self.arms.names[i])} against {quoted(self.arms.names[j])}"
+            for i, j in contrasts.arms.T[self._upset(contrasts)]
+        ]
+        note = (
+            f"The duels of {listing(upset, 3)} go against the scores, which holds back a stop. "
+            "If that lasts, pass --duel-model condorcet, which assumes no scores."
+        )
+        return super().notes(query) + [note] * bool(upset)
+
+    def verdict(self, query: Query, delta: float) -> Verdict:
+        margin, doubtful = super().verdict(query, delta)
+        contrasts = every_contrast(query, self.means)
+        upset = contrasts.arms.T[self._upset(contrasts)].ravel().tolist()
+        return Verdict(
+            min(margin, -1.0) if upset else margin, [*dict.fromkeys([*upset, *doubtful])]
+        )
+
+    def gaps(self, contrasts: Contrasts) -> Floats:
+        return np.where(self._upset(contrasts), 0.0, contrasts.gaps(self.means))
+
+    def beliefs(self) -> Beliefs:
+        return Beliefs(self.means, self.covariance.diagonal())
+
+    def budget(self, contrasts: Contrasts, means: Floats) -> Budget:
+        own, (i, j) = self._own_duels(contrasts, means), contrasts.arms
+        variances = self.covariance[i, i] + self.covariance[j, j] - 2 * self.covariance[i, j]
+        network = own.noise / variances * (self.piece[i] == self.piece[j])
+        return Routes(**vars(own), network=network, toll=self.toll, items=len(means))
+
+    def _upset(self, contrasts: Contrasts) -> Any:
+        """Whether two arms' own duels are evidence against the order that a contrast gives them."""
+        behind, ahead = np.where(contrasts.signs[1] > 0, contrasts.arms, contrasts.arms[::-1])
+        fitted = self.means[ahead] > self.means[behind]
+        return fitted & (contrasts.offsets == 0) & (self._upsets[behind, ahead] > 1)
+
+    @cached_property
+    def _upsets(self) -> Floats:
+        return self.record.upsets().T
+
+
+class HeadToHead(Duelling):
+    words = "Condorcet: some arm beats every other more often than not; a tie counts half"
+    takes_epsilon = False
+
+    def __init__(self, arms: Summary, query: Query, costs: Floats | None) -> None:
+        if query != BestArm():
+            raise ValueError("--duel-model condorcet finds the winner, and takes no other query")
+        super().__init__(arms, CondorcetObservations(len(arms.names)), costs)
+        assert arms.wins is not None
+        # The plan has each rival lose to the leader, which is the arm least shown to lose.
+        log_odds = np.log(arms.wins + 0.5) - np.log(arms.wins.T + 0.5)
+        self.leader: Any = self.record.evidence(1e-300).answer or 0
+        self.means = np.minimum(log_odds[:, self.leader], -1e-6)
+        self.means[self.leader] = 0.0
+
+    def beliefs(self) -> Beliefs:
+        own = self._own_duels(every_contrast(BestArm(), self.means), self.means).variances
+        return Beliefs(self.means, np.insert(own - own.min() / 2, self.leader, own.min() / 2))
+
+    def budget(self, contrasts: Contrasts, means: Floats) -> Budget:
+        return self._own_duels(contrasts, means)

@@ -1,0 +1,121 @@
+"""Arms that were sampled apart from each other."""
+
+import numpy as np
+
+from allocation.checking import check
+from allocation.interface import Floats, Ints, Objective
+from allocation.models import Arms, GaussianUnknownSd
+from allocation.planning.beliefs import Beliefs
+from allocation.planning.budgets import Budget, Separate
+from allocation.planning.contrasts import Contrasts
+from allocation.planning.design import (
+    TRACE,
+    Design,
+    Optimum,
+    Verdict,
+    amended,
+    read_evidence,
+    restricted,
+    tags,
+)
+from allocation.planning.outcomes import Outcomes
+from allocation.planning.words import labels
+from allocation.queries import BestArm, Query
+from allocation.solving import solve
+from allocation.stopping.verdicts import evidence, intervals
+from allocation.tables.families import Family
+from allocation.tables.summary import Summary
+
+
+class Independent(Design):
+    def __init__(self, arms: Summary, outcomes: Outcomes, costs: Floats | None) -> None:
+        self.arms, self.outcomes, self.costs = arms, outcomes, costs
+        self.counts, self.seen = np.nan_to_num(arms.n), ~np.isnan(arms.means)
+        typical = np.median(arms.means[self.seen]) if self.seen.any() else outcomes.low + 0.5
+        self.means = np.where(self.seen, arms.means, typical)
+        self.knows_noise = outcomes.knows_noise and bool(self.seen.any())
+        self.overhead = (
+            7.0 if outcomes.estimated or outcomes.family is Family.GAUSSIAN_UNKNOWN_SD else 3.0
+        )
+        self.words, self.fickleness = outcomes.words, outcomes.fickleness
+
+    def notes(self, query: Query) -> list[str]:
+        return list(self.outcomes.notes)
+
+    def verdict(self, query: Query, delta: float) -> Verdict:
+        if not self.knows_noise:
+            return Verdict(-np.inf, query.ranked(self.means).tolist())
+        model, scaled = self._sample_model(self.filled(query)), self._scaled(query)
+        found = evidence(model, scaled, self.counts, delta, tags(len(self.means)))
+        return read_evidence(found)
+
+    def intervals(self, delta: float) -> Floats:
+        counts = self.counts * self.knows_noise
+        ends = intervals(self._sample_model(self.means), counts, delta)
+        return self.outcomes.low + self.outcomes.width * ends
+
+    def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
+        means, query = self.means[self.seen], restricted(query, self.seen)
+        if isinstance(query, BestArm) and query.epsilon and self.counts.any():
+            query = amended(query, answer=query.lead(means))  # as the verdict has it
+        model = self.outcomes.model(means, self.outcomes.sds[self.seen])
+        costs = None if self.costs is None else self.costs[self.seen]
+        scaled, equal = self._scaled(query), np.ones(len(means))
+        solution = solve(model, scaled, costs=costs, min_share=min_share, objective=objective)
+        judged = check(model, scaled, equal, costs=costs, min_share=min_share, objective=objective)
+
+        names, hardest = labels([self.arms.names[i] for i in np.flatnonzero(self.seen)]), ""
+        if len(solution.mu):  # word it in the outcomes' own units
+            terms = query.table(means, solution.answer).terms
+            row = solution.pitfalls.rows[solution.mu.argmax()]
+            hardest = query.words(
+                terms[row["challenger"]], terms[row["first"] : row["last"]], names
+            )
+        shares = np.full(len(self.means), np.nan)
+        shares[self.seen] = solution.p
+        return Optimum(solution, names, costs, objective, judged.efficiency, hardest, shares)
+
+    def beliefs(self) -> Beliefs:
+        return Beliefs(self.means, self.errors())
+
+    def errors(self) -> Floats:
+        """The variance of each sample mean; infinite without data."""
+        arms = np.arange(len(self.means))
+        noise = self.outcomes.fickleness * self.outcomes.variance(arms, self.means, 0.0)
+        return noise / self.counts.clip(TRACE) + np.where(self.seen, 0, np.inf)
+
+    def budget(self, contrasts: Contrasts, means: Floats) -> Budget:
+        counts, arms = self.counts.clip(TRACE), contrasts.arms
+        # To meet in a pitfall, the arm with fewer samples moves further.
+        ease = abs(contrasts.signs) / counts[arms]
+        moves = -contrasts.signs * contrasts.gaps(means) * ease / ease.sum(axis=0)
+        noise = abs(contrasts.signs) * self.noise(arms, means[arms], moves)
+        return Separate(
+            arms, noise, counts, np.ones(len(means)) if self.costs is None else self.costs
+        )
+
+    def noise(self, arms: Ints, means: Floats, moves: Floats) -> Floats:
+        """The variance of an outcome, as the proven rule sees it when a mean makes this move."""
+        return self.outcomes.variance(arms, means, moves)
+
+    def possible(self, means: Floats) -> Floats:
+        return self.outcomes.reflect(means)
+
+    def filled(self, query: Query) -> Floats:
+        """The means, with an arm that has no data as the worst, so that it is never the answer."""
+        seen = self.means[self.seen]
+        order = query.ranked(seen)
+        return np.where(self.seen, self.means, seen[order[-1]] if len(seen) else self.means)
+
+    def _sample_model(self, means: Floats) -> Arms:
+        if self.outcomes.estimated:  # `evidence` takes sds with the divisor n
+            return GaussianUnknownSd(
+                means, self.outcomes.sds * np.sqrt(1 - 1 / self.counts.clip(2))
+            )
+        return self.outcomes.model(means, self.outcomes.sds)
+
+    def _scaled(self, query: Query) -> Query:
+        """The query in the units of the model."""
+        low, width = self.outcomes.low, self.outcomes.width
+        epsilon, threshold = getattr(query, "epsilon", 0), getattr(query, "threshold", 0)
+        return amended(query, epsilon=epsilon / width, threshold=(threshold - low) / width)

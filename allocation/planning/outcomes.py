@@ -1,0 +1,115 @@
+"""Choose a family for the outcomes that keeps the verdict valid, and say why."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from allocation.interface import Floats, Ints
+from allocation.models import Arms
+from allocation.tables.families import Family, pooled_sd
+from allocation.tables.summary import Summary
+from allocation.wording import listing, quoted
+
+PRIOR_DEGREES = 4  # for planning, an arm's own variance is pulled this hard toward the pooled one
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A family for `(outcome − low)/width`. Bernoulli serves for any bounded outcomes."""
+
+    family: Family
+    words: str
+    counts: Floats
+    sds: Floats
+    """Each arm's noise in a Gaussian family."""
+    steady_sds: Floats
+    """The same, less the luck of a small sample."""
+    low: float = 0.0
+    width: float = 1.0
+    fickleness: float = 1.0
+    estimated: bool = False
+    """Whether the sds come from the data. A verdict must then allow for that, in any family."""
+    knows_noise: bool = True
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.family is Family.BERNOULLI
+
+    def model(self, means: Floats, sds: Floats) -> Arms:
+        return self.family.model(np.clip((means - self.low) / self.width, *self.family.bounds), sds)
+
+    def variance(self, arms: Ints, means: Floats, moves: Any) -> Floats:
+        """A v for which the divergence d(mean, mean + move) is about move²/2v."""
+        at = (means + 2 / 3 * moves - self.low) / self.width
+        rare = 0.5 / (self.counts[arms] + 1)  # no event yet doesn't mean no noise
+        if self.family.has_sd:
+            return self.steady_sds[arms] ** 2 + 0.4 * self.estimated * moves**2
+        match self.family:
+            case Family.BERNOULLI:
+                at = np.clip(at, rare / 2, 1 - rare / 2)
+                return self.width**2 * at * (1 - at)
+            case Family.POISSON:
+                return np.maximum(at, rare)
+            case _:
+                return np.maximum(at, means / 3) ** 2
+
+    def reflect(self, means: Floats) -> Floats:
+        """Fold means that lie outside the family's range back into it."""
+        low, high = self.low + self.width * np.array(self.family.bounds)
+        return np.clip(2 * np.clip(means, low, high) - means, low, high)
+
+
+def choose_outcomes(arms: Summary, family: Family | None, sds: Floats | None) -> Outcomes:
+    """`sds` are the known ones, if any."""
+    counts, ones = np.nan_to_num(arms.n), np.ones(len(arms.names))
+    if sds is not None:
+        family = family or Family.GAUSSIAN
+        stated = sds[:1] if np.ptp(sds) == 0 else sds
+        words = f"{family}, sd {listing([f'{sd:g}' for sd in stated])}"
+        return Outcomes(family, words, counts, sds, sds)
+    if family is None and arms.binary and arms.bounds == (0, 1):
+        words = "bernoulli, as each outcome is a success or a failure"
+        return Outcomes(Family.BERNOULLI, words, counts, ones, ones)
+    if family is None and arms.bounds:
+        return _bounded(arms, *arms.bounds)
+    if family is None or family.has_sd:
+        return _estimated(arms, family or Family.GAUSSIAN_UNKNOWN_SD)
+    if family is Family.EXPONENTIAL and (arms.means == 0).any():
+        name = quoted(arms.names[int(np.argmax(arms.means == 0))])
+        raise ValueError(f"arm {name} has mean 0, which --family {family} rules out")
+    return Outcomes(family, str(family), counts, ones, ones)
+
+
+def _bounded(arms: Summary, low: float, high: float) -> Outcomes:
+    several, ones = arms.n > 1, np.ones(len(arms.names))
+    most = arms.n[several] @ ((arms.means - low) * (high - arms.means))[several]
+    actual = arms.n[several] @ arms.sds[several] ** 2
+    fickleness = float(np.clip(actual / most, 0.01, 1)) if most > 0 else 1.0
+    words = f"bounded, from {low:g} to {high:g}, with any law (--bounds sets another range)"
+    return Outcomes(Family.BERNOULLI, words, arms.n, ones, ones, low, high - low, fickleness)
+
+
+def _estimated(arms: Summary, family: Family) -> Outcomes:
+    """Each arm's sample sd. An arm that shows no spread borrows that of the others."""
+    words, pooled = f"{family}, with each arm's sample sd", pooled_sd(arms.n, arms.sds)
+    if np.isnan(pooled):
+        note = (
+            "No arm has two different values, so the noise is unknown. "
+            "Add data or pass --sd; if rows are totals, name their sizes with --trials."
+        )
+        ones = np.ones(len(arms.names))
+        return Outcomes(
+            family, words, arms.n, ones, ones, estimated=True, knows_noise=False, notes=(note,)
+        )
+
+    spread, notes = arms.sds > 0, []
+    sds, degrees = np.where(spread, arms.sds, pooled), (arms.n - 1).clip(0)
+    if (flat := (arms.n > 0) & ~spread).any():
+        names = listing([quoted(arms.names[i]) for i in np.flatnonzero(flat)], limit=5)
+        notes.append(
+            f"One value or no spread in {names}: the others' pooled sd, {pooled:.4g}, stands in."
+        )
+    steady = np.sqrt((degrees * sds**2 + PRIOR_DEGREES * pooled**2) / (degrees + PRIOR_DEGREES))
+    return Outcomes(family, words, arms.n, sds, steady, notes=tuple(notes), estimated=True)

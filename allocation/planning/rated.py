@@ -1,0 +1,51 @@
+"""Bounded outcomes that take a few values, such as ratings."""
+
+import numpy as np
+
+from allocation.interface import Floats, Ints
+from allocation.planning.design import Verdict, read_evidence, tags
+from allocation.planning.independent import Independent
+from allocation.planning.outcomes import Outcomes
+from allocation.queries import Query
+from allocation.structured.nonparametric import BoundedObservations
+from allocation.tables.summary import Summary
+
+STAKE = 0.2  # the part of δ for the test that reads the whole law
+TOLL = 2.0  # about how many times the nats that test needs
+
+
+class Rated(Independent):
+    """Two tests share δ, and either may stop.
+
+    One reads only the means, and allows for the widest spread that the bounds do. The other reads
+    how often each value came: it has a higher bar, but gains where ratings mostly agree.
+    """
+
+    def __init__(self, arms: Summary, outcomes: Outcomes, costs: Floats | None) -> None:
+        super().__init__(arms, outcomes, costs)
+        self.overhead -= np.log1p(-STAKE)
+        self.fickleness = max(outcomes.fickleness, 1 / TOLL)
+
+    def verdict(self, query: Query, delta: float) -> Verdict:
+        by_means = super().verdict(query, (1 - STAKE) * delta)
+        if by_means.margin >= 0 or TOLL * self.outcomes.fickleness > 1 or not self.seen.all():
+            return by_means
+        assert self.arms.laws is not None
+        assert self.arms.bounds is not None
+        record = BoundedObservations(len(self.means), self.arms.bounds, query)
+        record.names = tags(len(self.means))
+        values, counts = self.arms.laws
+        for arm, row in enumerate(counts):
+            record.add_totals(arm, values, row)
+        found = record.evidence(STAKE * delta)
+        by_laws = Verdict(found.margin / TOLL, read_evidence(found).doubtful)
+        return (
+            by_laws if found.answer is not None and by_laws.margin > by_means.margin else by_means
+        )
+
+    def noise(self, arms: Ints, means: Floats, moves: Floats) -> Floats:
+        widest, low = super().noise(arms, means, moves), self.outcomes.low
+        room = np.where(moves > 0, low + self.outcomes.width - means, means - low)
+        return np.minimum(
+            widest, TOLL * (self.outcomes.fickleness * widest + room * abs(moves) / 3)
+        )

@@ -1,0 +1,126 @@
+"""What `plan` returns."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from allocation.planning.design import Optimum
+from allocation.planning.forecast import SamplesNeeded
+from allocation.planning.words import literal
+from allocation.wording import listing
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One arm of a plan. None marks what doesn't exist."""
+
+    name: str
+    n: int | None
+    mean: float | None
+    low: float | None
+    high: float | None
+    """With `low`, an interval for the true mean that holds for all arms at all times."""
+    share: float | None
+    """Its share of the samples in the long run."""
+    next: int | None
+    """Its samples in the next batch; for duels, those that it takes part in."""
+    score: float | None = None
+    """For duels, the strength by which arms are ranked, in log odds."""
+
+
+@dataclass(frozen=True)
+class Duel:
+    """A pair of arms that the next batch compares, and how often."""
+
+    first: str
+    second: str
+    next: int
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """What accepting any answer within `epsilon` would take."""
+
+    epsilon: float
+    stop: bool
+    samples_needed: SamplesNeeded
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    answer: list[str] | bool | None
+    """The answer so far. A tie has none."""
+    stop: bool | None
+    """Whether the answer is proven at `confidence`. It is None without data, for typed means."""
+    confidence: float
+    rivals: tuple[str, ...]
+    """The arms that keep the answer in doubt, likeliest first."""
+    samples_needed: SamplesNeeded | None
+    tolerances: tuple[Tolerance, ...]
+    arms: tuple[Arm, ...]
+    duels: tuple[Duel, ...] | None
+    assumed: dict[str, str]
+    notes: tuple[str, ...]
+    optimum: Optimum | None
+
+    @property
+    def gamma(self) -> float | None:
+        """The evidence per sample that the long-run shares gather."""
+        return finite(self.optimum.solution.gamma) if self.optimum else None
+
+    @property
+    def gap(self) -> float | None:
+        """How far below the best possible rate `gamma` may be, as a share of it."""
+        return finite(self.optimum.solution.gap) if self.optimum else None
+
+    @property
+    def batch(self) -> dict[str, int]:
+        """The next samples of each arm; empty if no batch was asked for."""
+        return {arm.name: arm.next for arm in self.arms if arm.next is not None}
+
+    def answer_in_words(self, limit: int = 12) -> str:
+        if self.answer is None:
+            return "none"
+        if isinstance(self.answer, bool):
+            return "yes" if self.answer else "no"
+        return listing(self.answer, limit) or "no arm"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `allocate --json` prints."""
+        needed = self.samples_needed
+        return {
+            "answer": self.answer,
+            "arms": [
+                {k: v for k, v in vars(arm).items() if v is not None or k not in ("next", "score")}
+                for arm in self.arms
+            ],
+            "gamma": self.gamma,
+            "gap": self.gap,
+            "stop": self.stop,
+            "samples_needed": None if needed is None else dataclasses.asdict(needed),
+            "confidence": self.confidence,
+            "rivals": list(self.rivals),
+            "tolerances": [dataclasses.asdict(tolerance) for tolerance in self.tolerances],
+            **({} if self.duels is None else {"duels": [vars(duel) for duel in self.duels]}),
+            "assumed": self.assumed,
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        batch = [f"{name!r}: {count}" for name, count in self.batch.items() if count]
+        lines = {
+            "answer": self.answer_in_words(),
+            "stop": self.stop,
+            "rivals": listing(self.rivals, 5),
+            "samples_needed": self.samples_needed,
+            "batch": listing(batch),
+            **{label.lower(): fact for label, fact in self.assumed.items()},
+            "notes": " ".join(self.notes),
+        }
+        shown = (f"    {k}: {literal(str(v))}\n" for k, v in lines.items() if v not in ("", None))
+        return f"Plan(\n{''.join(shown)})"
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,140 @@
+"""Read CSV and its kin. The head of the file shows the layout, and Arrow reads the body."""
+
+import io
+import statistics
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any, BinaryIO
+
+import clevercsv
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from allocation.tables.arrays import Codes, holds, is_blank, matches
+from allocation.tables.header import HEAD, describe_titles, extent, find_header
+from allocation.tables.table import Table, make_table, tidy
+from allocation.wording import counted
+
+SEPARATORS = [",", ";", "\t", "|"]
+OPEN_QUOTE = "has a quote that is not closed"
+
+
+def read_delimited(file: BinaryIO, encoding: str) -> Table:
+    separator, head = _read_head(file, encoding)
+    start = find_header(head)
+    names = head[start][: extent(head[start])]
+    lengths = [len(row) for row in head[start + 1 :] if any(row)]
+    body, odd = _read_body(file, encoding, separator, max(len(names), _usual(lengths)))
+
+    def misfit(number: int, cells: list[str]) -> ValueError:
+        if any("\n" in cell and separator in cell for cell in cells):
+            return ValueError(f"row {number} {OPEN_QUOTE}")
+        return ValueError(
+            f"row {number} has {counted(extent(cells), 'cell')} but the header, row {start + 1}, "
+            f"has {len(names)}: look for a missing or an unquoted separator"
+        )
+
+    # Rows of another length are titles, blank, or only ragged in their empty last cells.
+    numbers = np.arange(1, len(body) + len(odd) + 1, dtype=np.int32)
+    numbers = np.delete(numbers, [number - 1 for number in odd]) if odd else numbers
+    first = np.count_nonzero(numbers[:HEAD] <= start + 1)
+    body, numbers = body.slice(first), numbers[first:]
+    ragged = {n: next(_split([text], separator), []) for n, text in odd.items() if n > start + 1}
+    ragged = {number: cells for number, cells in ragged.items() if any(cells)}
+    for number, cells in ragged.items():
+        if not extent(cells) <= len(names) <= len(cells):
+            raise misfit(number, cells)
+    for surplus in body.columns[len(names) :]:
+        if (filled := np.flatnonzero(~is_blank(surplus))).size:
+            cells = [tidy(column[filled[0]].as_py() or "") for column in body.columns]
+            raise misfit(numbers[filled[0]], cells)
+
+    columns = body.columns[: len(names)]
+    for column in columns:
+        _check_quotes(column, numbers, separator, len(names))
+    if ragged:
+        numbers = np.append(numbers, list(ragged))
+        order = np.argsort(numbers)
+        columns = [
+            pa.chunked_array([*column.chunks, [row[j] for row in ragged.values()]]).take(order)
+            for j, column in enumerate(columns)
+        ]
+        numbers = numbers[order]
+    table = make_table(names, columns, numbers).noting(describe_titles(head[:start]))
+    return replace(table, separator=separator)
+
+
+def _read_head(file: BinaryIO, encoding: str) -> tuple[str, list[list[str]]]:
+    """The separator and the first rows."""
+    text = io.TextIOWrapper(file, encoding)
+    sample = text.read(10_000)
+    # The head of a file need not show its quoting, so only the separator is taken from it.
+    dialect = clevercsv.Detector().detect(sample.lstrip("\ufeff"), delimiters=SEPARATORS)
+    if dialect is None or not dialect.delimiter:
+        raise ValueError("found no columns separated by commas, semicolons, tabs or bars")
+    text.seek(0)
+    text.read(sample.startswith("\ufeff"))
+    head = list(islice(_split(text, dialect.delimiter), HEAD))
+    text.detach().seek(0)
+    return dialect.delimiter, head
+
+
+def _read_body(
+    file: BinaryIO, encoding: str, separator: str, width: int
+) -> tuple[pa.Table, dict[int, str]]:
+    """Every row of that many cells, as text; and the other rows, unsplit, by their numbers."""
+    odd: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        odd[row.number] = row.text
+        return "skip"
+
+    names = list(map(str, range(width)))
+    reading = csv.ReadOptions(
+        column_names=names,
+        encoding=encoding,
+        block_size=max(2**20, 4096 * width),
+        use_threads=False,  # threads would lose the rows' numbers
+    )
+    parsing = csv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=set_aside,
+    )
+    as_text = csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+    )
+    try:
+        # Arrow's own allocator would take a quarter more memory, and the time to clear it.
+        return csv.read_csv(file, reading, parsing, as_text, pa.system_memory_pool()), odd
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise ValueError(f"the file starts in {encoding}, but changes encoding") from error
+        raise ValueError(f"a row is megabytes long, or {OPEN_QUOTE} ({error})") from error
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    reader = clevercsv.reader(lines, delimiter=separator, quotechar='"')
+    try:
+        for cells in reader:
+            yield [tidy(cell) for cell in cells]
+    except clevercsv.Error as error:
+        raise ValueError(f"row {reader.line_num + 1} {OPEN_QUOTE}") from error
+
+
+def _usual(lengths: list[int]) -> int:
+    return statistics.mode(lengths) if lengths else 0
+
+
+def _check_quotes(column: pa.ChunkedArray, numbers: Codes, separator: str, width: int) -> None:
+    """Refuse a cell that holds whole rows: a stray quote has swallowed them."""
+    if not (holds(column, "\n") or holds(column, "\r")):
+        return
+    for position in np.flatnonzero(matches(column, r"[\r\n]")):
+        cell = column[position].as_py()
+        breaks = sum(map(bool, cell.splitlines())) - 1
+        if breaks > 0 and cell.count(separator) >= breaks * (width - 1):
+            raise ValueError(f"row {numbers[position]} {OPEN_QUOTE}")

@@ -1,0 +1,44 @@
+"""Pick one experiment out of a file that holds many, or take each in turn."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from allocation.tables.limits import MAX_GROUPS, check_count
+from allocation.tables.table import Column, Table, tidy
+from allocation.tables.totals import without_totals
+from allocation.wording import counted, listing, quoted
+
+
+def select(table: Table, conditions: Mapping[str, object]) -> Table:
+    """The rows that have these values, less the columns that were tested."""
+    for name, value in conditions.items():
+        column, wanted = table.column(name), tidy(str(value))
+        names, codes = column.coded
+        if wanted not in names:
+            found = listing([quoted(name) for name in names], limit=8)
+            raise ValueError(f"no row has {quoted(wanted)} in column {column}, which has {found}")
+        others = np.flatnonzero(codes != names.index(wanted))
+        reason = f"{counted(len(others), 'row')} where {column} is not {quoted(wanted)}"
+        table = without_totals(drop(table, column).without(others, reason))
+    return table
+
+
+def split(table: Table, name: str) -> Iterator[tuple[str, Table]]:
+    """Each value of a column, in order of first appearance, with its rows less that column."""
+    column = table.column(name)
+    check_count(column.distinct, MAX_GROUPS, f"groups in column {column}")
+    names, codes = column.coded
+    unnamed = table.describe_rows(codes < 0, f"with nothing in {column}")
+    rest = replace(drop(table, column), left_out=table.left_out + unnamed)
+    ordered = rest.only(np.argsort(codes, kind="stable"))
+    ends = np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1)).tolist()
+    for group, start, end in zip(names, ends, ends[1:], strict=False):
+        yield group, without_totals(ordered.only(slice(start, end)))
+
+
+def drop(table: Table, column: Column) -> Table:
+    if len(table.columns) < 3:
+        raise ValueError(f"without column {column}, too few are left for an arm and its outcome")
+    return replace(table, columns=tuple(c for c in table.columns if c is not column))

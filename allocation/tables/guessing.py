@@ -1,0 +1,246 @@
+"""Decide which column is which. A guess is made only where there is one plausible reading."""
+
+from collections.abc import Sequence
+
+from allocation.tables import clues
+from allocation.tables.duels import find_duels
+from allocation.tables.hints import Hints
+from allocation.tables.levels import find_levels
+from allocation.tables.numbers import possible_values
+from allocation.tables.shapes import (
+    ArmColumns,
+    Levels,
+    Means,
+    Observations,
+    Rates,
+    Shape,
+    Successes,
+)
+from allocation.tables.table import Column, Table
+from allocation.wording import listing
+
+ALL = "all"
+ROLES = (clues.ARM, clues.OUTCOME, clues.SUCCESSES, clues.TRIALS, clues.SIZE)
+
+
+def choose_shape(table: Table, hints: Hints, bounded: bool = False) -> Shape:
+    """Look up the columns that are named, and guess the others. `bounded` says --bounds is set."""
+    names = hints.arm, hints.outcome, hints.trials, hints.sd_column, hints.se_column, hints.pair
+    named = [None if name is None else table.column(name) for name in (*names, hints.versus)]
+    wins = [table.column(name) for name in hints.wins or ()]
+    levels = {table.column(name): float(value) for name, value in (hints.levels or {}).items()}
+    taken = [*filter(None, named), *wins, *levels]
+    for column in taken:
+        if taken.count(column) > 1:
+            raise ValueError(f"column {column} is named by two options: it can have only one role")
+    if hints.wins is not None and len(wins) not in (2, 3):
+        raise ValueError("--wins takes each side's column, and then perhaps that of the ties")
+    if hints.levels is not None and len(set(levels.values())) < 2:
+        raise ValueError("--levels needs two columns or more, of different worth")
+    arm, outcome, trials, sd, se, pair, versus = named
+    free = [column for column in table.columns if column not in taken]
+
+    may_duel = not (hints.arm_columns or levels or trials or sd or se or pair)
+    if (may_duel or versus or wins) and (duels := find_duels(table, arm, versus, outcome, wins)):
+        hints.allow("duels", "arm", "versus", "outcome", "wins")
+        return duels
+    if hints.arm_columns or (not taken and _has_column_for_each_arm(free)):
+        hints.allow("arms in columns", "arm_columns", "unpaired")
+        return ArmColumns(_arm_columns(table, hints.arm_columns), not hints.unpaired)
+
+    arm = arm or _guess_arm(free)
+    free = [c for c in free if c is not arm and (clues.is_numeric(c) or clues.has_units(c))]
+    counted_out = outcome and clues.is_whole(outcome)
+    if not (levels or sd or se or pair or counted_out):
+        levels = find_levels(table, [*free, *filter(None, [trials])], outcome) or {}
+    if levels:
+        hints.allow(
+            "counts of levels", "arm", "levels", *(["outcome", "trials"] * (not hints.levels))
+        )
+        return Levels(arm, levels)
+    if pair:
+        hints.allow("paired observations", "arm", "outcome", "pair")
+        return Observations(arm, outcome or _guess_outcome(table, free, None, None), pair)
+
+    hints.allow("arms in rows", "arm", "outcome", "trials", "sd_column", "se_column")
+    if sd and se:
+        raise ValueError("give --sd-column or --se-column, not both")
+    spread = sd or se or _guess_spread(table, free, outcome)
+    size = trials or _guess_trials(free, arm, outcome, spread)
+    free = [c for c in free if c is not size and not (clues.is_sd(c) or clues.is_se(c))]
+    outcome = outcome or _guess_outcome(table, [c for c in free if c is not spread], size, spread)
+    if spread and not size:
+        raise ValueError(f"column {spread} needs the sample sizes: name them with --trials")
+    if spread and size:
+        return Means(arm, outcome, size, spread, bool(se) or (not sd and clues.is_se(spread)))
+    return (
+        _totals(arm, outcome, size, bool(trials), bounded) if size else Observations(arm, outcome)
+    )
+
+
+def _has_column_for_each_arm(columns: list[Column]) -> bool:
+    """Whether all but the labels are measurements of one kind, and no name suggests a role."""
+    arms = [column for column in columns if not clues.is_label(column) and column.sample]
+    if len(arms) < 2 or not all(map(clues.is_numeric, arms)):
+        return False
+    # An unnamed column of text is an index of arms as often as one of questions.
+    for label in columns:
+        if clues.is_named(label, clues.UNNAMED, clues.PERHAPS_ARM) and clues.is_text(label):
+            if not all(map(clues.is_binary, arms)):
+                return False
+        elif label not in arms and clues.is_named(label, clues.ARM, clues.PERHAPS_ARM):
+            return False
+    if any(clues.is_named(column, clues.CONTROL) for column in arms):
+        return True
+    roles = *ROLES, clues.PERHAPS_ARM, clues.PERHAPS_SIZE
+    if any(clues.is_named(c, *roles) or clues.is_sd(c) or clues.is_se(c) for c in arms):
+        return False
+    if len({bool(clues.is_named(column, clues.MEASURE)) for column in arms}) > 1:
+        return False
+    if all(possible_values(c.name) and not c.name.isdecimal() for c in arms[1:]):
+        return False  # the header is missing
+    # A few recurring whole numbers beside a measurement are more likely the codes of arms.
+    variety = [len(clues.sampled_values(column)) for column in arms]
+    return not any(
+        clues.is_whole(column) and 2 * own <= len(column.sample) and 3 * own <= max(variety)
+        for column, own in zip(arms, variety, strict=True)
+    )
+
+
+def _arm_columns(table: Table, names: Sequence[str] | None) -> tuple[Column, ...]:
+    if names and list(names) != [ALL]:
+        return tuple(table.column(name) for name in names)
+    # A column that is still empty is a new arm.
+    return tuple(c for c in table.columns if not (clues.is_label(c) or clues.is_text(c)))
+
+
+def _guess_arm(free: list[Column]) -> Column:
+    text = [c for c in free if clues.is_text(c) and clues.varies(c)]
+    if not any(clues.is_numeric(c) and not clues.is_label(c) for c in free):
+        text = [c for c in text if not clues.has_units(c)]  # the outcome must be among those
+    likely = [c for c in free if clues.is_named(c, clues.PERHAPS_ARM) and clues.varies(c)]
+    candidates = [c for c in free if clues.is_named(c, clues.ARM)]
+    if not candidates:
+        # An unnamed column of text may be the arms' index. A task or a question may be an arm.
+        indices = [c for c in text if clues.is_named(c, clues.UNNAMED, clues.PERHAPS_ARM)]
+        others = [c for c in text if c in indices or not clues.is_label(c)]
+        candidates = [c for c in others if not clues.is_named(c, clues.EXPERIMENT)] or likely
+        candidates = candidates or others or [c for c in text if clues.is_named(c, clues.ITEM)]
+        candidates = _without_synonyms(candidates)
+    if len(candidates) != 1:
+        raise ValueError(
+            f"which column names the arms? Pass --arm with one of {listing(candidates or free)}; "
+            "or, if each arm has a column of its own, list those with --arm-columns"
+        )
+    for column in free:
+        if column not in candidates and _marks_experiments(column):
+            raise ValueError(
+                f"column {column} seems to mark separate experiments: take each with --by, pick "
+                f"one with --where, or pool them by naming the arms, {candidates[0]}, with --arm"
+            )
+    return candidates[0]
+
+
+def _marks_experiments(column: Column) -> bool:
+    if not (clues.is_named(column, clues.EXPERIMENT) and clues.varies(column)):
+        return False
+    return (clues.is_text(column) or clues.is_label(column)) and not clues.is_unique(column)
+
+
+def _without_synonyms(candidates: list[Column]) -> list[Column]:
+    """One of several columns that name the same arms; or the index of a long table."""
+    if len(candidates) < 2:
+        return candidates
+    # A column that is mostly blank holds remarks.
+    candidates = [c for c in candidates if 2 * c.values.null_count <= len(c)] or candidates
+    first = candidates[0]
+    if len(first) > 20 and clues.is_named(first, clues.UNNAMED) and clues.is_unique(first):
+        return [first]
+    named = [column for column in candidates if clues.is_named(column, clues.PERHAPS_ARM)]
+    alike = all(
+        c.distinct == first.distinct and (c.coded[1] == first.coded[1]).all() for c in candidates
+    )
+    return named if alike and len(named) == 1 else candidates
+
+
+def _guess_spread(table: Table, free: list[Column], outcome: Column | None) -> Column | None:
+    spreads = [c for c in free if clues.is_sd(c)] or [c for c in free if clues.is_se(c)]
+    if outcome and clues.is_named(outcome, clues.SUCCESSES) and clues.is_whole(outcome):
+        return None
+    if outcome:
+        spreads = [c for c in spreads if _before(table, c) is outcome] or spreads
+    spread = _at_most_one(spreads, "--sd-column or --se-column")
+    owner = _before(table, spread) if spread else None
+    if outcome and owner in free and owner and clues.is_named(owner, clues.MEAN, clues.RATE):
+        return None  # it belongs to another column
+    return spread
+
+
+def _guess_trials(
+    free: list[Column], arm: Column, outcome: Column | None, spread: Column | None
+) -> Column | None:
+    totals = outcome and clues.is_named(outcome, clues.SUCCESSES, clues.MEAN, clues.RATE)
+    if outcome and not (spread or totals or clues.is_unique(arm)):
+        return None  # arms repeat, and the user chose what each row observes
+    sizes = [c for c in free if clues.is_named(c, clues.TRIALS, clues.SIZE)]
+    others = [c for c in free if not clues.is_named(c, clues.PERHAPS_SIZE)]
+    if not sizes and (spread or totals or (others and clues.is_unique(arm))):
+        sizes = [c for c in free if c not in others]
+    return _at_most_one(sizes, "--trials")
+
+
+def _guess_outcome(
+    table: Table, free: list[Column], trials: Column | None, spread: Column | None
+) -> Column:
+    candidates = [column for column in free if not clues.is_label(column)]
+    if len(candidates) > 1:  # a setting never changes, but nor may an event that is rare
+        candidates = [c for c in candidates if clues.varies(c) or clues.is_binary(c)] or candidates
+    if spread:
+        likely = [c for c in candidates if clues.is_named(c, clues.MEAN, clues.RATE)]
+        likely = [c for c in likely if c is _before(table, spread)] or likely
+    elif trials:
+        likely = [c for c in candidates if clues.is_whole(c) and not clues.is_rate(c)]
+    else:
+        likely = [c for c in candidates if clues.is_named(c, clues.OUTCOME)]
+    outcome = _at_most_one(likely or candidates, "--outcome")
+    if outcome is None:
+        skipped = f" (IDs, indices and dates are not guessed: {listing(free)})" if free else ""
+        raise ValueError(f"found no column of outcomes{skipped}: name one with --outcome")
+    if possible_values(outcome.name) and not outcome.name.isalpha():
+        raise ValueError(
+            f"the table seems to have no header, as a column is called {outcome}: "
+            "add one, or confirm that name with --outcome"
+        )
+    return outcome
+
+
+def _totals(arm: Column, outcome: Column, trials: Column, confirmed: bool, bounded: bool) -> Shape:
+    """Successes or rates out of trials. Anything else lacks a spread."""
+    successes = clues.is_named(outcome, clues.SUCCESSES) and clues.is_whole(outcome)
+    if not successes and (bounded or clues.is_rate(outcome)):
+        return Rates(arm, outcome, trials)
+    if clues.is_named(outcome, clues.MEAN) or not clues.is_whole(outcome):
+        raise ValueError(
+            f"column {outcome} holds means, not successes out of {trials}: name their spread with "
+            "--sd-column or --se-column, or give the range of an outcome, as in --bounds 0,1"
+        )
+    plain = clues.is_named(trials, clues.TRIALS) and clues.is_unique(arm)
+    if not (confirmed or successes or (plain and not clues.is_named(outcome, clues.MEASURE))):
+        raise ValueError(
+            f"does {outcome} count successes out of {trials}? If so, name both with --outcome "
+            "and --trials; if each row is one observation, pass --outcome alone"
+        )
+    return Successes(arm, outcome, trials)
+
+
+def _before(table: Table, column: Column) -> Column:
+    return table.columns[max(table.columns.index(column) - 1, 0)]
+
+
+def _at_most_one(candidates: list[Column], option: str) -> Column | None:
+    if len(candidates) > 1:
+        wide = ", or compare them with --arm-columns" if option == "--outcome" else ""
+        raise ValueError(
+            f"columns {listing(candidates)} are all plausible: pick one with {option}{wide}"
+        )
+    return candidates[0] if candidates else None

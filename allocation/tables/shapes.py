@@ -1,0 +1,314 @@
+"""The shapes that a table of results can have, and how each reduces to a Summary."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from allocation.interface import Floats
+from allocation.tables import clues
+from allocation.tables.arrays import Codes, Mask
+from allocation.tables.limits import MAX_ARMS, MAX_CELLS, MAX_PAIRED_ARMS, check_count
+from allocation.tables.numbers import last_place, read_numbers
+from allocation.tables.summary import Bounds, Summary, lookalikes, pool
+from allocation.tables.table import Column, Table
+from allocation.wording import counted, listing, quoted
+
+RATING_SCALES = [(1.0, 5.0), (0.0, 5.0), (1.0, 7.0), (1.0, 10.0), (0.0, 10.0), (0.0, 100.0)]
+MOST_VALUES = 101
+EMPTY = "with an empty or NA value"
+
+
+class Allowed(NamedTuple):
+    """The range that an option sets for outcomes."""
+
+    low: float = -np.inf
+    high: float = np.inf
+    option: str = ""
+
+    def check(self, column: Column, values: Floats) -> None:
+        if self.option:
+            outside = (values < self.low) | (values > self.high)
+            column.refuse(outside, f"is outside the range of {self.option}")
+
+
+class Shape(ABC):
+    """The columns in use. As text, it says how they are read."""
+
+    @abstractmethod
+    def summarise(self, table: Table, allowed: Allowed) -> Summary: ...
+
+    @property
+    def measure(self) -> Column | None:
+        """The column whose name says what is measured."""
+        return getattr(self, "outcome", None)
+
+    def moved(self, old: Table, new: Table) -> Self:
+        """The same shape, for other rows of the same columns."""
+        twins = dict(zip(old.columns, new.columns, strict=True))
+
+        def move(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {twins[column]: value for column, value in part.items()}
+            return tuple(map(move, part)) if isinstance(part, tuple) else twins.get(part, part)
+
+        return type(self)(**{name: move(part) for name, part in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Observations(Shape):
+    """A row for each observation. Rows with the same `pair` are of one question or subject."""
+
+    arm: Column
+    outcome: Column
+    pair: Column | None = None
+
+    def __str__(self) -> str:
+        paired = f", paired by {self.pair}" if self.pair else ""
+        return f"arms in {self.arm}; single observations in {self.outcome}{paired}"
+
+    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+        values = read_numbers(table, self.outcome)
+        allowed.check(self.outcome, values)
+        arms = _with_range(_by_arm(table, self.arm, values), self.outcome, values)
+        if self.pair:
+            return replace(arms, paired=self._pivot(self.pair, values))
+        return _with_laws(arms, allowed, self.arm.coded[1], values)
+
+    def _pivot(self, pair: Column, values: Floats) -> Floats:
+        (names, arms), (items, rows) = self.arm.coded, pair.coded
+        check_count(len(names), MAX_PAIRED_ARMS, "paired arms")
+        check_count(len(names) * len(items), MAX_CELLS, "cells in the paired table")
+        used = (arms >= 0) & ~np.isnan(values)
+        pair.refuse(used & (rows < 0), "is empty, so the row can't be paired")
+        places = rows[used].astype(np.int64) * len(names) + arms[used]
+        paired = np.full((len(items), len(names)), np.nan)
+        paired.flat[places] = values[used]
+        if np.count_nonzero(~np.isnan(paired)) < len(places):
+            used[np.flatnonzero(used)[np.unique(places, return_index=True)[1]]] = False
+            pair.refuse(used, "comes twice for one arm: average those rows first")
+        return paired
+
+
+@dataclass(frozen=True)
+class Successes(Shape):
+    arm: Column
+    outcome: Column
+    trials: Column
+
+    def __str__(self) -> str:
+        return f"arms in {self.arm}; successes in {self.outcome} out of {self.trials}"
+
+    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+        sizes = read_numbers(table, self.trials, counts=True)
+        successes = read_numbers(table, self.outcome, counts=True)
+        if (excess := successes > sizes).any():
+            i = int(excess.argmax())
+            arm = quoted(self.arm.cell(i))
+            raise self.outcome.error(i, f"exceeds the {sizes[i]:.0f} trials of arm {arm}")
+        rates = successes / np.maximum(sizes, 1)
+        allowed.check(self.outcome, rates)
+        arms = _by_arm(table, self.arm, rates, sizes, successes * (1 - rates))
+        return replace(arms, binary=True, bounds=(0.0, 1.0))
+
+
+@dataclass(frozen=True)
+class Rates(Shape):
+    """Means of bounded outcomes, such as accuracies, with their sizes."""
+
+    arm: Column
+    outcome: Column
+    trials: Column
+
+    def __str__(self) -> str:
+        return f"arms in {self.arm}; rates in {self.outcome}, n in {self.trials}"
+
+    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+        sizes = read_numbers(table, self.trials, counts=True)
+        rates = read_numbers(table, self.outcome)
+        if not np.isfinite(allowed.high):
+            signed = any(cell.endswith("%") for cell in self.outcome.sample)
+            percent = clues.PERCENT.fullmatch(self.outcome.name) or (rates > 1).any()
+            allowed = Allowed(0.0, 100.0 if percent and not signed else 1.0, "a rate")
+        allowed.check(self.outcome, rates)
+        most = sizes * (rates - allowed.low) * (allowed.high - rates)  # that bounds can allow
+        arms = _by_arm(table, self.arm, rates, sizes, most)
+        return _with_rounding(replace(arms, bounds=allowed[:2]), self.outcome)
+
+
+@dataclass(frozen=True)
+class Means(Shape):
+    """Means with their sizes, and their sds or else their standard errors."""
+
+    arm: Column
+    outcome: Column
+    trials: Column
+    spread: Column
+    is_error: bool = False
+
+    def __str__(self) -> str:
+        spread = f"{'standard errors' if self.is_error else 'sd'} in {self.spread}"
+        return f"arms in {self.arm}; means in {self.outcome}, {spread}, n in {self.trials}"
+
+    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+        sizes = read_numbers(table, self.trials, counts=True)
+        means, spreads = read_numbers(table, self.outcome), read_numbers(table, self.spread)
+        allowed.check(self.outcome, means)
+        self.spread.refuse(spreads < 0, "is negative, which no spread is")
+        missing = np.isnan(spreads) & ~np.isnan(means) & (sizes > 1)
+        self.spread.refuse(missing, "is missing: a mean needs its spread")
+        if len({c.sample[0].endswith("%") for c in (self.outcome, self.spread) if c.sample}) > 1:
+            raise ValueError(
+                f"{self.outcome} and {self.spread} must both be percentages, or neither"
+            )
+        variances = np.nan_to_num(spreads) ** 2 * (sizes if self.is_error else 1)
+        arms = _by_arm(table, self.arm, means, sizes, (sizes - 1) * variances)
+        return _with_rounding(arms, self.outcome)
+
+
+@dataclass(frozen=True)
+class Levels(Shape):
+    """A column for each value that an outcome can have, which counts how often it did."""
+
+    arm: Column
+    levels: dict[Column, float]
+
+    def __str__(self) -> str:
+        levels = listing([f"{value:g} in {column}" for column, value in self.levels.items()])
+        return f"arms in {self.arm}; counts of the outcome {levels}"
+
+    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+        counts = np.column_stack([read_numbers(table, c, counts=True) for c in self.levels])
+        values, sizes = np.array(list(self.levels.values())), counts.sum(axis=1)
+        low, high = min(self.levels.values()), max(self.levels.values())
+        if low < allowed.low or high > allowed.high:
+            raise ValueError(f"the levels are outside the range of {allowed.option}")
+        for column, empty in zip(self.levels, np.isnan(counts).T, strict=True):
+            partly = empty & ~np.isnan(counts).all(axis=1)
+            column.refuse(partly, "is empty beside other counts: write 0 if there were none")
+        means = counts @ values / np.maximum(sizes, 1)
+        squares = (counts * (values - means[:, None]) ** 2).sum(axis=1)
+        arms = _by_arm(table, self.arm, means, sizes, squares)
+        arms = replace(arms, binary=set(values) == {0, 1}, bounds=(low, high))
+        if len(values) == 2:
+            return arms
+        codes = self.arm.coded[1] + 1
+        totals = [np.bincount(codes, np.nan_to_num(c), len(arms.n) + 1)[1:] for c in counts.T]
+        return replace(arms, laws=(values, np.column_stack(totals)))
+
+
+@dataclass(frozen=True)
+class ArmColumns(Shape):
+    """A column for each arm. Unless told otherwise, a row is one question or subject."""
+
+    columns: tuple[Column, ...]
+    paired: bool = True
+
+    def __str__(self) -> str:
+        rows = "paired" if self.paired else "not paired"
+        return f"a column for each arm: {listing(self.columns, 5)}; rows are {rows}"
+
+    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+        names = [column.name for column in self.columns]
+        check_count(len(names), MAX_PAIRED_ARMS if self.paired else MAX_ARMS, "columns of arms")
+        for name in names if len(set(names)) < len(names) else []:
+            table.column(name)  # refuses a name that comes twice
+        values = np.empty((len(table.rows), len(names)), order="F")
+        parts = []
+        for column, cells in zip(self.columns, values.T, strict=True):
+            cells[:] = read_numbers(table, column)
+            allowed.check(column, cells)
+            seen = cells[~np.isnan(cells)]
+            parts.append(pool(1, np.zeros(len(seen), np.intp), seen))
+        n, means, sds = np.concatenate(parts, axis=1)
+
+        empty = int(values.size - n.sum())
+        left_out = (*table.left_out, *([f"{counted(empty, 'cell')} {EMPTY}"] if empty else []))
+        shared = self.paired and n.sum() > np.count_nonzero(~np.isnan(values).all(axis=1))
+        arms = Summary(tuple(names), n, means, sds, left_out=left_out, notes=lookalikes(names))
+        arms = _with_range(arms, None, values)
+        if shared:
+            return replace(arms, paired=values)
+        return _with_laws(arms, allowed, np.arange(len(names)), values)
+
+
+def arms_in(column: Column) -> tuple[list[str], Codes]:
+    """The names in a column, and each row's place among them."""
+    if len(column) > MAX_ARMS and len(set(column.sample)) > len(column.sample) / 2:
+        check_count(column.distinct - bool(column.values.null_count), MAX_ARMS, f"arms in {column}")
+    check_count(len(column.coded[0]), MAX_ARMS, f"arms in {column}")
+    return column.coded
+
+
+def _by_arm(
+    table: Table,
+    arm: Column,
+    means: Floats,
+    sizes: Floats | None = None,
+    squares: Floats | None = None,
+) -> Summary:
+    """Pool the rows of each arm. An arm with no usable row is still an arm."""
+    names, codes = arms_in(arm)
+    named: Mask = codes >= 0
+    empty = np.isnan(means) if sizes is None else np.isnan(sizes + means) & (sizes != 0)
+    used = named & ~empty & (True if sizes is None else sizes > 0)
+    if not names:
+        raise ValueError(f"no row has an arm in {arm}")
+    pick = slice(None) if used.all() else used
+    batches = [] if sizes is None or squares is None else [sizes[pick], squares[pick]]
+    n, centres, sds = pool(len(names), codes[pick], means[pick], *batches)
+
+    left_out = (
+        *table.left_out,
+        *table.describe_rows(~named, "with no arm"),
+        *table.describe_rows(named & empty, EMPTY),
+    )
+    notes = lookalikes(names)
+    if batches and (repeats := np.count_nonzero(np.bincount(codes[pick]) > 1)):
+        notes += (f"Rows with the same name were pooled, for {counted(int(repeats), 'arm')}.",)
+    return Summary(tuple(names), n, centres, sds, left_out=left_out, notes=notes)
+
+
+def _with_range(arms: Summary, column: Column | None, values: Floats) -> Summary:
+    """Mark single outcomes as binary, as shares of a whole, or as ratings, if they look so."""
+    if not arms.n.any():
+        return arms
+    low, high = np.nanmin(values), np.nanmax(values)
+    if low < 0 or high > 100:
+        return arms
+    whole = not any((part > np.floor(part)).any() for part in np.array_split(values, 200))
+    if high <= 1:
+        return replace(arms, binary=whole, bounds=(0.0, 1.0) if whole or high == 1 else None)
+    scales: list[Bounds] = []
+    if column and clues.is_named(column, clues.RATING):
+        is_score = column.key.endswith("score")  # which may be anything, unless it is small
+        scales = RATING_SCALES[:-1] * whole if is_score else RATING_SCALES
+    elif whole and arms.n.sum() >= 20:
+        scales = RATING_SCALES[:1]
+    return replace(arms, bounds=next((s for s in scales if s[0] <= low and high <= s[1]), None))
+
+
+def _with_laws(arms: Summary, allowed: Allowed, codes: Codes, values: Floats) -> Summary:
+    """Count how often each arm gave each value, if the values are bounded and few."""
+    if arms.binary or not (arms.bounds or np.isfinite(allowed.high)):
+        return arms
+    for part in values[:10_000], values:  # the head is quick to rule it out
+        support = np.unique(part[~np.isnan(part)])
+        if len(support) > MOST_VALUES:
+            return arms
+    codes, size = np.broadcast_to(codes, values.shape), len(arms.names)
+    counts = [np.bincount(codes[values == value] + 1, minlength=size + 1)[1:] for value in support]
+    return replace(arms, laws=(support, np.array(counts, float).T)) if counts else arms
+
+
+def _with_rounding(arms: Summary, column: Column) -> Summary:
+    """Warn if means were rounded by more than their standard errors."""
+    place = min(map(last_place, column.sample), default=0)
+    if not (arms.sds > 0).any() or place <= 2 * np.nanmax(arms.sds / np.sqrt(arms.n.clip(1))):
+        return arms
+    note = (
+        f"The means in {column} are taken as exact. If they were rounded to {place:g}, which is "
+        "more than their standard errors, the verdict may be too sure: give more digits."
+    )
+    return replace(arms, notes=(*arms.notes, note))

@@ -32,16 +32,8 @@ def inlined(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
 
 
-def bare(function: F) -> F:
-    """A `formula` that allocates nothing, nor does anything that it calls but an `allocating` one.
-
-    It skips numba's reference counts, which cost more than a step of a sampling rule.
-    """
-    return cast(F, register_jitable(forceinline=False, _nrt=False, **OPTIONS)(function))
-
-
 def allocating(function: F) -> F:
-    """A `formula` that may allocate though its caller is `bare`. It must not return an array."""
+    """A `formula` that may allocate inside a `bare_kernel`. It must not return an array."""
     return cast(F, register_jitable(forceinline=False, _nrt=True, **OPTIONS)(function))
 
 
@@ -76,7 +68,7 @@ def kernel(loop: F) -> F:
         twin = types.FunctionType(loop.__code__, loop.__globals__)
         twin.__qualname__ = f"{loop.__name__}_{part.__name__}_{_source_digest()}"
         built_in = part.__module__.partition(".")[0] in ("numpy", *PACKAGES)
-        return njit(twin, cache=built_in, nogil=True, **OPTIONS)
+        return njit(twin, cache=built_in, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
 
     @functools.wraps(loop)
     def enter(*args: Any) -> Any:
@@ -85,6 +77,24 @@ def kernel(loop: F) -> F:
 
     overload(enter, strict=False, jit_options=OPTIONS)(lambda *args: loop)
     return cast(F, enter)
+
+
+def bare_kernel(loop: F) -> F:
+    """A `kernel` in which nothing allocates but an `allocating` formula.
+
+    It skips numba's reference counts, which cost more than a step of a sampling rule. Only the
+    entry keeps them, or each call would leak its random generator.
+    """
+    body = register_jitable(forceinline=False, _nrt=False, **OPTIONS)(loop)
+    entry = types.FunctionType(_entry.__code__, {"_body": body, "__name__": loop.__module__})
+    return cast(F, kernel(functools.update_wrapper(entry, loop)))
+
+
+_body: Any
+
+
+def _entry(*args: Any) -> Any:
+    return _body(*args)  # noqa: F821
 
 
 @functools.cache

@@ -193,5 +193,6 @@ def _deviance(x: float, y: float, shift: float) -> float:
     if abs(v) > 0.1:
         return shift - x * math.log(y / x)
     u = v * v
-    tail = 1 / 3 + u * (1 / 5 + u * (1 / 7 + u * (1 / 9 + u * (1 / 11 + u * (1 / 13 + u / 15)))))
-    return v * (shift - 2 * x * u * tail)
+    w = u * u  # Estrin's scheme: a sampling rule waits for this at every step
+    near, far = (1 / 3 + 1 / 5 * u) + (1 / 7 + 1 / 9 * u) * w, (1 / 11 + 1 / 13 * u) + 1 / 15 * w
+    return v * shift - 2 * x * v * u * (near + far * (w * w))

@@ -136,6 +136,11 @@ class Observations(ABC):
     counts: Floats
     """How many outcomes each action has had."""
 
+    @property
+    def warm_up(self) -> int:
+        """How many outcomes every action must have before a rule takes over."""
+        return 0
+
     @abstractmethod
     def add(self, action: int, outcome: Any) -> None:
         """Take in one outcome. An impossible one raises `ValueError` and changes nothing."""

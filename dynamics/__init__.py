@@ -5,21 +5,34 @@
 'stalls 20% below Γ*'
 """
 
+from dynamics.experiment import Experiment
 from dynamics.flows import Flow, Switch, flow
 from dynamics.games import Game
 from dynamics.integration import IntegrationError
 from dynamics.lyapunov import Diagnosis
+from dynamics.posterior import log_posterior_error
 from dynamics.rest import Rest
+from dynamics.sampling.custom import State
 from dynamics.search import Counterexample, counterexample
+from dynamics.simulation import Simulation
+from dynamics.simulator import simulate
+from dynamics.sweeps import Sweep, sweep
 
 __all__ = [
     "Counterexample",
     "Diagnosis",
+    "Experiment",
     "Flow",
     "Game",
     "IntegrationError",
     "Rest",
+    "Simulation",
+    "State",
+    "Sweep",
     "Switch",
     "counterexample",
     "flow",
+    "log_posterior_error",
+    "simulate",
+    "sweep",
 ]

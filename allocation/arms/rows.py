@@ -62,6 +62,23 @@ def top_scores(terms: Records, row: Row) -> tuple[float, float]:
 
 
 @formula
+def deepest(terms: Records, rows: Records, count: int, shape: Shape, means: Floats) -> int:
+    """Of the first `count` rows, the one in which other means lie deepest, or -1 if none."""
+    best, most, first, leader = -1, 0.0, -1, -math.inf
+    for x in range(count):
+        row = rows[x]
+        if row["first"] != first or row["last"] - first < 3:  # rows in a run share their pool
+            first, leader = row["first"], -math.inf
+            for index in range(first, row["last"]):
+                leader = max(leader, score_at(terms[index], means[terms[index]["arm"]]))
+        challenger = terms[row["challenger"]]
+        inside = depth(score_at(challenger, means[challenger["arm"]]), leader, shape)
+        if inside >= most:
+            best, most = x, inside
+    return best
+
+
+@formula
 def likeliest(
     family: Family, terms: Records, row: Row, w: Floats, shape: Shape
 ) -> tuple[float, float]:

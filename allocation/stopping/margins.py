@@ -8,7 +8,7 @@ import numpy as np
 from allocation.arms import layouts
 from allocation.arms.levels import Row, score_at
 from allocation.arms.terms import Records
-from allocation.compiled import bare, formula
+from allocation.compiled import formula
 from allocation.families import reach
 from allocation.interface import Floats
 from allocation.laws import UnknownSdLaw
@@ -40,28 +40,59 @@ def make_mixture(law: Any, ends: tuple[float, float], arms: int, bar: float) -> 
     return Tilts(law, 1.5 / math.sqrt(bar + 3), *ends, np.empty(arms + 1))
 
 
-@bare
+@formula
 def margin(
     test: Test, terms: Records, row: Row, counts: Floats, level: float, certify: bool
 ) -> float:
     """The least evidence found against a pitfall, less the bar. `level` is its likeliest level.
 
-    With `certify`, a result of 0 or more holds at every level. Without, it holds at that one.
+    With `certify`, a result of 0 or more holds at every level. Without, it is a quick guess.
     """
     claim = _claim(test.shape, row, len(counts))
     lowest = strength(test.mixture, terms, claim, counts, level, level)
-    if not (certify and lowest >= test.bar) or test.shape.floor == test.shape.ceiling:
+    if lowest < test.bar or test.shape.floor == test.shape.ceiling:
         return lowest - test.bar
 
     challenger, leader = terms[claim.challenger], terms[claim.first]
     top = max(score_at(challenger, test.least), score_at(challenger, test.most))
-    bottom = min(score_at(leader, test.least), score_at(leader, test.most))
+    bottom = max(min(score_at(leader, test.least), score_at(leader, test.most)), test.shape.floor)
     gap = abs(score_at(leader, leader["mean"]) - score_at(challenger, challenger["mean"]))
-    for edge in (max(bottom, test.shape.floor), min(top, test.shape.ceiling)):
-        found = _sweep(test, terms, claim, counts, level, edge, gap / 16)
+    lowest, level = _descend(test, terms, claim, counts, lowest, level, gap / 16, bottom, top)
+    if not (certify and lowest >= test.bar + SLACK):
+        return lowest - test.bar - SLACK
+    # Each side gains about twice the evidence over the gap.
+    stride = gap * min((lowest - test.bar) / (lowest + 3), 1 / 4)
+    for edge in (bottom, top):
+        found = _sweep(test, terms, claim, counts, level, edge, stride)
         if found < test.bar:
             return found - test.bar
-    return lowest - test.bar
+    return lowest - test.bar - SLACK
+
+
+@formula
+def _descend(
+    test: Test,
+    terms: Records,
+    claim: Claim,
+    counts: Floats,
+    value: float,
+    level: float,
+    step: float,
+    bottom: float,
+    top: float,
+) -> tuple[float, float]:
+    """A value and level nearer the minimum, by one step of Newton's method."""
+    left, right = level - step, level + step
+    if not bottom < left < right < top:
+        return value, level
+    below = strength(test.mixture, terms, claim, counts, left, left)
+    above = strength(test.mixture, terms, claim, counts, right, right)
+    bend = below + above - 2 * value
+    guess = level + step * (below - above) / (2 * bend)
+    if not (bend > 0 and bottom < guess < top):
+        return value, level
+    there = strength(test.mixture, terms, claim, counts, guess, guess)
+    return (there, guess) if there < value else (value, level)
 
 
 @formula
@@ -74,17 +105,17 @@ def _sweep(
         if at == edge:
             return test.bar
         end = at + math.copysign(stride, edge - at)
-        end = edge if stride >= abs(edge - at) or passed % 4 == 3 else end
+        end = edge if stride >= abs(edge - at) or passed % 8 == 7 else end
         bound = strength(mixture, terms, claim, counts, min(at, end), max(at, end))
         if bound >= test.bar:
-            at, stride, passed = end, 1.5 * stride, passed + 1
-        elif passed % 4 == 3:  # a leap to the edge failed
+            at, stride, passed = end, 1.3 * stride, passed + 1
+        elif passed % 8 == 7:  # a leap to the edge failed
             passed = 0
         else:
-            point = strength(mixture, terms, claim, counts, at, at)
-            if not point >= test.bar + SLACK:
+            point = strength(mixture, terms, claim, counts, end, end)
+            if not point >= test.bar + SLACK / 2:
                 return min(point, test.bar) - SLACK
-            stride, passed = stride / 3, 0
+            stride, passed = stride / 2, 0
     return test.bar - SLACK
 
 

@@ -63,11 +63,12 @@ class Tilts(NamedTuple):
 
         idle = IDLE if claim.pool == 1 else 1 - 1.5 / (claim.pool + 1)
         keep, fresh = -self.step, math.log(-math.expm1(-self.step))
+        odds, own_odds = math.log(1 / idle - 1), math.log(1 / IDLE - 1)
+        all_idle = math.log(IDLE) + (claim.pool * math.log(idle) if claim.first < claim.last else 0)
         total = -math.inf
         for k in range(first, math.floor(math.log(LARGEST_TILT) / self.step)):
             tilt, rising = math.exp(k * self.step), False
-            joint = log_prior(k * self.step, self.step)
-            joint += claim.pool * math.log(idle) if claim.first < claim.last else 0.0
+            joint = log_prior(k * self.step)
             for slot in range(1 + last - claim.first):
                 term = terms[claim.first + slot - 1 if slot else claim.challenger]
                 if slot and term["arm"] == terms[claim.challenger]["arm"]:
@@ -79,14 +80,11 @@ class Tilts(NamedTuple):
                 below = self.work[slot] if k > first else min(here, 0.0)
                 self.work[slot] = mean = log_sum(below + keep, here + fresh)
                 rising = rising or here > below + 0.01
-                if slot:
-                    joint += log_sum(0.0, mean + math.log(1 / idle - 1))
-                else:
-                    joint += log_sum(math.log(IDLE), mean + math.log(1 - IDLE))
+                joint += log_sum(0.0, mean + (odds if slot else own_odds))
             total = log_sum(total, joint)
             if not rising and joint < total - 4:
                 break
-        return total
+        return total + all_idle + log_spacing(self.step)
 
 
 class Students(NamedTuple):
@@ -120,14 +118,18 @@ class Students(NamedTuple):
 def log_sum(a: float, b: float) -> float:
     """log(e^a + e^b)."""
     gap = abs(a - b)
-    return max(a, b) + (math.log1p(math.exp(-gap)) if gap < 20 else 0.0)
+    return max(a, b) + (math.log(1 + math.exp(-gap)) if gap < 8 else 0.0)
 
 
 @inlined
-def log_prior(log_scale: float, step: float) -> float:
-    """The log weight of a scale on a grid. By Poisson's summation formula they sum to at most 1."""
-    density = SPREAD / math.pi / (SPREAD**2 + (log_scale - CENTRE) ** 2)
-    return math.log(density * step * math.tanh(math.pi * SPREAD / step))
+def log_prior(log_scale: float) -> float:
+    return math.log(SPREAD / math.pi / (SPREAD**2 + (log_scale - CENTRE) ** 2))
+
+
+@inlined
+def log_spacing(step: float) -> float:
+    """The factor that keeps the prior's sum over a grid under 1, by Poisson's summation formula."""
+    return math.log(step * math.tanh(math.pi * SPREAD / step))
 
 
 @formula
@@ -172,8 +174,8 @@ def _student(count: float, z: float) -> float:
         side = 1 + math.sqrt(count * explained / (2 * rest + count * explained))
         gain = -math.log1p(-explained) if explained < 0.5 else -math.log(rest)
         ratio = math.log(math.sqrt(shrink) * side) + count / 2 * gain
-        total = log_sum(total, log_prior(k, 1.0) + ratio)
-    return max(total, 0.0)
+        total = log_sum(total, log_prior(k) + ratio)
+    return max(total + log_spacing(1.0), 0.0)
 
 
 @formula

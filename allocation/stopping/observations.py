@@ -43,7 +43,6 @@ class ArmObservations(Observations):
 
     @property
     def warm_up(self) -> int:
-        """How many outcomes an arm needs before it can be judged."""
         return 2 if self.family is GaussianUnknownSd else 1
 
     @property
@@ -58,6 +57,22 @@ class ArmObservations(Observations):
             raise ValueError(f"a {self.family.__name__} reward must be a whole number, not {value}")
         old = self.sums[action] / self.counts[action] if self.counts[action] else value
         tally(self.counts, self.sums, self.squares, action, old, value)
+
+    def summarise(self, counts: Any, means: Any, sums: Any, sample_sd: Any) -> None:
+        """Start from counts and either means or sums. An arm with no count may have any mean."""
+        if counts is None or (means is None) == (sums is None):
+            raise ValueError("existing data need counts, and either means or sums")
+        if (sample_sd is None) == (self.family is GaussianUnknownSd):
+            raise ValueError("existing data need sample_sd if the sd is unknown, and only then")
+        n = validation.per_arm("counts", counts, validation.NON_NEGATIVE, self.counts.shape)
+
+        def given(name: str, values: Any, least: int, allowed: validation.Range) -> Floats:
+            values = np.where(n >= least, values, 0) if np.shape(values) == n.shape else values
+            return validation.per_arm(name, values, allowed, n.shape)
+
+        sums = n * given("means", means, 1, validation.FINITE) if sums is None else sums
+        spread = 0 if sample_sd is None else given("sample_sd", sample_sd, 2, validation.WEIGHT)
+        self.start_from(n, sums, (n - 1).clip(0) * np.square(spread))
 
     def start_from(self, counts: ArrayLike, sums: ArrayLike, squares: ArrayLike) -> None:
         """Replace the statistics, if they are possible."""
@@ -82,13 +97,16 @@ class ArmObservations(Observations):
         means[self.counts == 0] = seen[self.query.ranked(seen)[-1]] if len(seen) else 0.5
         if self.sd is not None:
             return Gaussian(means, self.sd)
-        if self.warm_up == 1:
-            return self.family(means)
-        # Outcomes that all agree don't show that an arm is free of noise: lend it the others'.
+        if issubclass(self.family, GaussianUnknownSd):
+            return GaussianUnknownSd(means, self._spread(means))
+        return self.family(means)
+
+    def _spread(self, means: Floats) -> Floats:
+        """Outcomes that all agree don't show that an arm is free of noise: lend it the others'."""
         sd = np.sqrt(self.squares / self.counts.clip(1))
         steady = sd <= np.maximum(1e-14 * abs(means), 1 / validation.LARGEST)
         sd[steady] = sd[~steady].max(initial=0) or np.ptp(means) or 1.0
-        return GaussianUnknownSd(means, sd.clip(1 / validation.LARGEST, validation.LARGEST))
+        return sd.clip(1 / validation.LARGEST, validation.LARGEST)
 
     def estimate(self) -> ArmPitfalls | None:
         if self.counts.min() < self.warm_up:

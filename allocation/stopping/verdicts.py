@@ -12,7 +12,7 @@ from allocation.arms.levels import score_at
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.arms.rows import likeliest
 from allocation.arms.terms import TERM, Records
-from allocation.compiled import bare, kernel
+from allocation.compiled import bare_kernel
 from allocation.families import Family, reach
 from allocation.interface import Evidence, Floats
 from allocation.models import Arms, as_query
@@ -87,15 +87,8 @@ def _checked(model: Arms, counts: ArrayLike, delta: float) -> tuple[Floats, floa
     return counts.copy(), validation.number("delta", delta, validation.RISK)
 
 
-@kernel
+@bare_kernel
 def _margins(
-    family: Family, test: Test, terms: Records, rows: Records, counts: Floats, margins: Floats
-) -> None:
-    _fill_margins(family, test, terms, rows, counts, margins)
-
-
-@bare
-def _fill_margins(
     family: Family, test: Test, terms: Records, rows: Records, counts: Floats, margins: Floats
 ) -> None:
     for x in range(len(rows)):
@@ -105,7 +98,7 @@ def _fill_margins(
         )
 
 
-@kernel
+@bare_kernel
 def _ends(mixture: Any, terms: Records, counts: Floats, bar: float, ends: Floats) -> None:
     """For each term, the least rise of its score that is ruled out: bisect on its logarithm."""
     for index in range(len(terms)):

@@ -1,4 +1,4 @@
-"""The `explore` command."""
+"""`explore flow`."""
 
 import math
 from pathlib import Path
@@ -11,20 +11,12 @@ import allocation as al
 import dynamics
 from allocation.cli import problem
 from allocation.cli.figure import check_destination
-from allocation.cli.terminal import print_facts, run
+from allocation.cli.terminal import print_facts
 from allocation.tables import Family
 from dynamics.kinds import KINDS
 
 MOST_SHOWN = 10
 FUNCTIONS = ("kl", "two-player-kl", "shortfall", "duality-gap", "kkt-residual")
-
-
-def main() -> None:
-    run("explore", explore, flow)
-
-
-def explore() -> None:
-    """Study the algorithms that find an optimal allocation."""
 
 
 def _option(help: str, metavar: str | None = None, *names: str) -> Any:

@@ -1,4 +1,4 @@
-"""Pictures of flows. Each plot takes `ax=None` and returns the axes that it drew on."""
+"""Pictures of flows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -24,10 +24,8 @@ from allocation.plots import (
 from dynamics.fields import TwoPlayers
 from dynamics.flows import Flow
 from dynamics.lyapunov import OwnFunction
+from dynamics.plots.style import COLOURS, line_style
 
-# Okabe and Ito's colours, each with a dash of its own for print in grey.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#000000"]
-DASHES = ["-", "--", "-.", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 1))]
 SYMBOLS = {
     "kl": "KL(p*‖p)",
     "two-player-kl": "KL(p*‖p) + KL(μ*‖μ)",
@@ -62,7 +60,7 @@ def plot_portrait(
 
     kinds = list(dict.fromkeys(each.kind for each in flows))
     for number, kind in enumerate(kinds):
-        style: dict[str, Any] = _style(number) | {"color": COLOURS[(number + 1) % len(COLOURS)]}
+        style: dict[str, Any] = line_style(number) | {"color": COLOURS[(number + 1) % len(COLOURS)]}
         for count, path in enumerate(to_plane(each.p) for each in flows if each.kind == kind):
             ax.plot(*path.T, lw=1.6, label=None if count else kind, **style)
             ax.plot(*path[0], "o", ms=4, mfc="white", color=style["color"])
@@ -109,7 +107,7 @@ def plot_lyapunov(
             flow.t,
             np.where(visible, values, np.nan),
             label=SYMBOLS.get(name, name),
-            **_style(number),
+            **line_style(number),
         )
     low, high = np.log10(ax.get_ylim())
     ax.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))
@@ -181,14 +179,10 @@ def _draw_series(
     if len(others):
         ax.plot(t, rows[:, others], color="0.75", lw=0.6)
     for number, column in enumerate(named):
-        ax.plot(t, rows[:, column], label=label(column), **_style(number))
+        ax.plot(t, rows[:, column], label=label(column), **line_style(number))
     ax.set_ylim(bottom=0)
     _finish(ax, meaning, len(named))
     return named
-
-
-def _style(number: int) -> dict[str, Any]:
-    return {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number % len(DASHES)]}
 
 
 def _finish(ax: Axes, meaning: str, named: int) -> None:

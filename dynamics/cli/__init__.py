@@ -1,0 +1,13 @@
+"""The `explore` command."""
+
+from allocation.cli.terminal import run
+from dynamics.cli.compare import compare
+from dynamics.cli.flow import flow
+
+
+def main() -> None:
+    run("explore", explore, flow, compare)
+
+
+def explore() -> None:
+    """Study the algorithms that find an optimal allocation."""

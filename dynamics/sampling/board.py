@@ -1,0 +1,309 @@
+"""The board for independent arms: the data, their answer, and C_x(counts) for each pitfall.
+
+A sample revalues only the pitfalls that mention its arm. They are laid out again only when the
+answer, or the order within a pool, changes.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from allocation.arms import layouts
+from allocation.arms.layouts import Shape, Standing
+from allocation.arms.levels import Term, price, score_at
+from allocation.arms.rows import deepest, depth, likeliest, top_scores
+from allocation.arms.terms import ROW, TERM, Records
+from allocation.compiled import formula, generic, inlined
+from allocation.families import Family, divergence, meets_at_mean, precision
+from allocation.interface import Floats, Ints
+from allocation.laws import Law, refit
+from allocation.stopping.observations import ArmObservations, tally
+
+CAUTION = 0.5
+"""A pitfall's score is C_x plus this times the log of the smaller count of its two top arms.
+
+At equal C_x, the pitfall that rests on fewer samples is likelier to be one unlucky draw.
+"""
+BLOCK = 32  # scores are searched by blocks, and a block is read again only after it changes
+MOST_PITFALLS = 2_000_000
+
+NOW = np.dtype(
+    [
+        ("t", "f8"),  # samples so far
+        ("rows", "i8"),  # pitfalls: the listed rows, and then the grid
+        ("listed", "i8"),
+        ("grid", "i8", 4),  # the ranges of its challengers and defenders
+        ("pooled", "i8"),  # whether some row has several defenders
+        ("pitfall", "i8"),  # the one that the rule last detected, or -1
+        ("fed", "f8"),  # no arm starves before this time
+        ("witness", "i8"),  # a pitfall that forbids stopping...
+        ("need", "f8"),  # ...until its value reaches this
+    ],
+    align=True,
+)
+LINK = np.dtype([("low", "i8"), ("high", "i8"), ("terms", "i8", 2)], align=True)
+"""An arm's range of listed rows, and its one or two terms."""
+
+
+class Board(NamedTuple):
+    family: Family
+    law: Law
+    shape: Shape
+    warm_up: int
+    now: Records
+    # One entry for each arm.
+    counts: Floats
+    sums: Floats
+    squares: Floats
+    means: Floats
+    cautions: Floats
+    links: Records
+    standing: Standing
+    spare: Floats
+    # For each term.
+    terms: Records
+    chained: Any
+    """Whether it and the next are in one pool, and so must stay in order."""
+    # For each pitfall.
+    rows: Records
+    values: Floats
+    levels: Floats
+    owns: Floats
+    """The challenger's part of the value, if the pitfall is a pair with a closed form; else NaN."""
+    scores: Floats
+    weights: Floats
+    lowest: Ints
+    """For each block, its lowest score's row, or -1 if that must be found again."""
+
+
+def make_board(seen: ArmObservations) -> Board:
+    """A board that holds a copy of these observations. `lay` must come before any reading."""
+    model, shape, arms = seen.fitted(), seen.query.shape, len(seen.counts)
+    pairs = {layouts.BEST_K: shape.k * (arms - shape.k), layouts.ALL_GOOD: arms * arms}
+    room = 2 * arms + pairs.get(shape.kind, 0)
+    if room > MOST_PITFALLS:
+        raise ValueError(
+            f"sampling would track {room:,} pitfalls, but the limit is {MOST_PITFALLS:,}"
+        )
+    family, law = model.family("fixed-confidence"), model.law()
+    if law:  # the two share one sd, which `refit` may write to
+        law = law._replace(sd=law.sd.copy())
+        family = family._replace(sd=law.sd)
+    now = np.zeros(1, NOW)
+    now["t"] = seen.counts.sum()
+    floats: dict[str, Any] = {
+        name: np.zeros(room) for name in ("values", "levels", "owns", "scores", "weights")
+    }
+    floats |= {name: getattr(seen, name).copy() for name in ("counts", "sums", "squares")}
+    return Board(
+        family,
+        law,
+        shape,
+        seen.warm_up,
+        now,
+        means=model.means.copy(),
+        cautions=np.zeros(arms),
+        links=np.zeros(arms, LINK),
+        standing=layouts.standing(seen.query.ranked(model.means)),
+        spare=np.zeros(arms),
+        terms=np.zeros(2 * arms, TERM),
+        chained=np.zeros(2 * arms, bool),
+        rows=np.zeros(room, ROW),
+        lowest=np.zeros(room // BLOCK + 1, int),
+        **floats,
+    )
+
+
+@generic
+def observe(board: Board, arm: int, value: Any) -> None:
+    """Take in an outcome."""
+    record(board, arm, value)
+    revalue(board, arm)
+
+
+@generic
+def expect(board: Board, arm: int) -> None:
+    """Count a sample whose outcome is yet to come."""
+    board.counts[arm] += 1
+    board.now[0]["t"] += 1
+    revalue(board, arm)
+
+
+@generic
+def selection(board: Board, x: int, h: Floats) -> None:
+    """Write h^x. Where C_x is 0 it is the limit: inversely as each tied arm's information."""
+    row, level, total = board.rows[x], board.levels[x], 0.0
+    h[:] = 0.0
+    for index in range(row["first"] - 1, row["last"]):
+        rising = index < row["first"]
+        term = board.terms[row["challenger"] if rising else index]
+        arm, above = term["arm"], score_at(term, term["mean"]) - level
+        if not rising and above < 0:
+            break
+        if not 0 < board.values[x] < math.inf:
+            h[arm] = 1 / (board.counts[arm] * precision(board.family, arm))
+        elif not (rising and above > 0):
+            h[arm] += board.counts[arm] * price(board.family, term, complex(level, 0.0))[0]
+    for share in h:
+        total += share
+    if not 0 < total < math.inf:  # rounding has put the level on a mean
+        h[:] = 0.0
+        h[board.terms[row["challenger"]]["arm"]] = total = 1.0
+    for arm in range(len(h)):
+        h[arm] /= total
+
+
+@inlined
+def contestants(board: Board, x: int) -> tuple[int, int]:
+    """A pitfall's challenger and leading defender, which are one if it has one arm."""
+    row = board.rows[x]
+    leader = row["first"] if row["first"] < row["last"] else row["challenger"]
+    return board.terms[row["challenger"]]["arm"], board.terms[leader]["arm"]
+
+
+@inlined
+def principal(board: Board) -> int:
+    """The pitfall with the lowest score."""
+    rows, best = board.now[0]["rows"], 0
+    for block in range((rows + BLOCK - 1) // BLOCK):
+        if board.lowest[block] < 0:
+            board.lowest[block] = least(board.scores, block * BLOCK, min(rows, (block + 1) * BLOCK))
+        best = (
+            board.lowest[block] if board.scores[board.lowest[block]] < board.scores[best] else best
+        )
+    return best
+
+
+@inlined
+def least(values: Floats, start: int, stop: int) -> int:
+    """The place of the first minimum in a range."""
+    best, lowest = start, values[start]
+    for index in range(start + 1, stop):
+        if values[index] < lowest:
+            best, lowest = index, values[index]
+    return best
+
+
+@inlined
+def holder(board: Board, means: Floats) -> int:
+    """The pitfall in which other means lie deepest, or -1 if the answer is right for them."""
+    return deepest(board.terms, board.rows, board.now[0]["rows"], board.shape, means)
+
+
+@inlined
+def record(board: Board, arm: int, value: float) -> None:
+    """Update an arm's statistics, and nothing that follows from them."""
+    old = board.means[arm] if board.counts[arm] else value
+    board.means[arm] = tally(board.counts, board.sums, board.squares, arm, old, value)
+    refit(board.law, arm, board.squares[arm] / board.counts[arm])
+    board.now[0]["t"] += 1
+
+
+@inlined
+def revalue(board: Board, arm: int) -> None:
+    link, now, stale = board.links[arm], board.now[0], False
+    board.cautions[arm] = CAUTION * math.log(board.counts[arm])
+    for index in (link["terms"][0], link["terms"][1]):
+        board.terms[index]["mean"] = board.means[arm]
+    for x in range(link["low"], link["high"]):
+        stale |= _weigh(board, x)
+    if now["pooled"] or now["rows"] > now["listed"]:
+        stale |= _revalue_rest(board, link["terms"][0], link["terms"][1])
+    if stale:
+        lay(board)
+
+
+@generic
+def lay(board: Board) -> None:
+    """Lay out and value the pitfalls of the answer at the sample means."""
+    lay_answer(board, layouts.arrange(board.shape, board.means, board.standing))
+
+
+@formula
+def lay_answer(board: Board, cut: int) -> None:
+    """The same, for the answer that the standing and a cut give."""
+    now, terms, rows = board.now[0], board.terms, board.rows
+    used, listed, c0, c1, d0, d1 = layouts.lay_out(
+        board.shape, board.means, board.standing, cut, terms, rows
+    )
+    now["listed"], now["rows"] = listed, listed + (c1 - c0) * (d1 - d0)
+    now["grid"][0], now["grid"][1], now["grid"][2], now["grid"][3] = c0, c1, d0, d1
+    now["witness"], now["need"], now["pooled"] = 0, 0.0, 0
+    for x in range(listed, now["rows"]):
+        defender, challenger = divmod(x - listed, c1 - c0)
+        layouts.write_row(rows, x, c0 + challenger, d0 + defender, d0 + defender + 1)
+
+    for arm in range(len(board.counts)):
+        board.cautions[arm] = CAUTION * math.log(board.counts[arm])
+        board.links[arm]["low"], board.links[arm]["high"] = listed, 0
+    for index in range(used):
+        board.links[terms[index]["arm"]]["terms"][1] = index
+        board.links[terms[used - 1 - index]["arm"]]["terms"][0] = used - 1 - index
+        board.chained[index] = False
+    for x in range(listed):
+        first, last = rows[x]["first"], rows[x]["last"]
+        within = 0 < x < listed - 1 and rows[x - 1]["first"] == first == rows[x + 1]["first"]
+        for index in range(first - 1, first if within else last):
+            link = board.links[terms[rows[x]["challenger"] if index < first else index]["arm"]]
+            link["low"], link["high"] = min(link["low"], x), x + 1
+            if first <= index < last - 1:
+                board.chained[index], now["pooled"] = True, 1
+    for x in range(now["rows"]):
+        _weigh(board, x)
+
+
+@formula
+def _revalue_rest(board: Board, first: int, second: int) -> bool:
+    """Revalue the grid's pairs with an arm's terms, and check the terms' places in their pools."""
+    now, terms, stale = board.now[0], board.terms, False
+    c0, c1, d0, d1 = now["grid"][0], now["grid"][1], now["grid"][2], now["grid"][3]
+    for own in range(1 + (second != first)):
+        index = second if own else first
+        for above in range(max(index - 1, 0), index + 1):
+            if board.chained[above]:
+                upper, lower = terms[above], terms[above + 1]
+                stale |= score_at(upper, upper["mean"]) < score_at(lower, lower["mean"])
+        start, stop, stride = 0, 0, 1
+        if c0 <= index < c1:
+            start, stop, stride = now["listed"] + index - c0, now["rows"], c1 - c0
+        elif d0 <= index < d1:
+            start = now["listed"] + (index - d0) * (c1 - c0)
+            stop = start + c1 - c0
+        for x in range(start, stop, stride):
+            stale |= _weigh(board, x)
+    return stale
+
+
+@inlined
+def _weigh(board: Board, x: int) -> bool:
+    """Value a pitfall, and return whether the sample means now call for another answer."""
+    row, family, shape = board.rows[x], board.family, board.shape
+    rising, falling = board.terms[row["challenger"]], board.terms[row["first"]]
+    (a, b), (low, high) = contestants(board, x), top_scores(board.terms, row)
+    pair = row["last"] - row["first"] == 1
+    apart, own = rising["offset"] != falling["offset"], math.nan
+    if pair and a == b:  # the grid's diagonal
+        value, level = math.inf, high
+    elif pair and high > low and shape.floor < 0 and meets_at_mean(family, apart):
+        light, heavy = (
+            board.counts[a] * precision(family, a),
+            board.counts[b] * precision(family, b),
+        )
+        rise = (high - low) * (heavy / (heavy + light))
+        fall = (high - low) * (light / (heavy + light))
+        own, other = _paid(board, rising, rise), _paid(board, falling, -fall)
+        value, level = own + other, low + rise
+    else:
+        value, level = likeliest(family, board.terms, row, board.counts, shape)
+    board.values[x], board.levels[x], board.owns[x] = value, level, own
+    board.scores[x] = value + min(board.cautions[a], board.cautions[b])
+    board.lowest[x // BLOCK] = -1
+    tolerated = shape.epsilon if shape.kind <= layouts.BEST_K else 0.0
+    return depth(low + tolerated, high, shape) > 0
+
+
+@inlined
+def _paid(board: Board, term: Term, move: float) -> float:
+    arm, mean = term["arm"], term["mean"]
+    return board.counts[arm] * divergence(board.family, arm, mean, mean, term["sign"] * move)[0]

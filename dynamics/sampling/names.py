@@ -1,0 +1,133 @@
+"""The rules, by name."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import allocation as al
+from allocation.stopping.observations import ArmObservations
+from allocation.wording import listing
+from dynamics.sampling import baselines, template, tracking
+from dynamics.sampling.board import Board, make_board
+from dynamics.sampling.custom import Bridge, Custom
+from dynamics.sampling.rule import Rule
+from dynamics.sampling.structured import PlainBoard, PlainOptimum
+from dynamics.sampling.template import Drawn, Template
+
+TEMPLATE = re.compile(r"(ts-)?(kkt|ts|pps)-(ids|greedy|0?\.\d*[1-9]\d*)")
+DETECTIONS = {"kkt": template.Kkt, "ts": template.Ts, "pps": template.Pps}
+TRACKERS = ("uniform", "oracle", "track-and-stop", "d-tracking", "c-tracking", "frank-wolfe")
+ANY_MODEL = ("kkt-ids", "kkt-greedy", "pps-ids", "pps-greedy", *TRACKERS)
+ARMS_ONLY = {
+    "thompson": al.Query,
+    "ttts": al.Query,
+    "t3c": al.Query,
+    "eb-tci": al.Query,
+    "lucb": al.Query,
+    "murphy": al.AnyBelow,
+    "apt": al.Threshold,
+    "successive-rejects": al.BestArm,
+    "sequential-halving": al.BestArm,
+}
+"""The other baselines, and the query that each is for."""
+
+
+class Setting(NamedTuple):
+    """What some rules need to know of their experiment."""
+
+    query: Any
+    delta: float | None
+    threshold: str
+    budget: int | None = None
+    optimum: Any = None
+    """The true p*, if it is known."""
+
+
+def assemble(rule: Any, seen: al.Observations, setting: Setting) -> tuple[Rule, Any]:
+    """A rule and its board, which starts from these observations."""
+    if not isinstance(seen, ArmObservations):
+        plain = PlainBoard(seen)
+        return _rule(rule, plain, setting), plain
+    board = make_board(seen)
+    return _rule(rule, board, setting), Bridge(board) if callable(rule) else board
+
+
+def rule_name(rule: Any) -> str:
+    return rule if isinstance(rule, str) else getattr(rule, "__name__", type(rule).__name__)
+
+
+def _rule(name: Any, board: Any, setting: Setting) -> Rule:
+    if callable(name):
+        return Custom(name)
+    parts = TEMPLATE.fullmatch(name) if isinstance(name, str) else None
+    if not parts and name not in (*TRACKERS, *ARMS_ONLY):
+        raise ValueError(
+            f"rule must be kkt, ts or pps with -ids, -greedy or a share such as -0.5; one of "
+            f"{listing([*TRACKERS, *ARMS_ONLY], 20)}; or a function, not {name!r}"
+        )
+    if not (name in ANY_MODEL or isinstance(board, Board)):
+        raise ValueError(f"the rule {name} is for independent arms")
+    if parts:
+        drawn, detection, selects = parts.groups()
+        return _template(board, bool(drawn), DETECTIONS[detection](), selects, explores=True)
+    if name in TRACKERS:
+        return _tracker(name, board, setting)
+    if not isinstance(setting.query, ARMS_ONLY[name]):
+        raise ValueError(f"the rule {name} is for {ARMS_ONLY[name].__name__}, not {setting.query}")
+    return _baseline(name, board, setting)
+
+
+def _template(board: Any, drawn: bool, detection: Any, selects: str, explores: bool) -> Rule:
+    kind = {"ids": template.IDS, "greedy": template.GREEDY}.get(selects, template.FIXED)
+    beta = float(selects) if kind == template.FIXED else 0.0
+    rule = Template(detection, kind, beta, explores, np.zeros(0))
+    if not drawn:
+        return rule
+    shared = ("family", "law", "shape", "warm_up", "counts", "sums", "squares", "means", "standing")
+    own = {field: part.copy() for field, part in board._asdict().items() if field not in shared}
+    standing = board.standing._make(each.copy() for each in board.standing)
+    return Drawn(rule, board._replace(standing=standing, **own), rule.memory)
+
+
+def _tracker(name: str, board: Any, setting: Setting) -> Rule:
+    arms = len(board.counts)
+    if name == "uniform":
+        return baselines.Uniform(np.zeros(0))
+    if name == "oracle":
+        if setting.optimum is None:
+            raise ValueError("the rule oracle needs the true optimum, which is not known here")
+        return tracking.Direct(tracking.Known(setting.optimum), False, np.zeros(arms), np.zeros(0))
+    target = tracking.FrankWolfe() if name == "frank-wolfe" else _optimum(board, setting.query)
+    if name in ("track-and-stop", "d-tracking"):
+        return tracking.Direct(target, True, np.zeros(arms), np.zeros(0))
+    return tracking.Cumulative(target, np.zeros(arms), np.zeros(arms))
+
+
+def _optimum(board: Any, query: Any) -> Any:
+    if not isinstance(board, Board):
+        return PlainOptimum()
+    convex = not hasattr(board.family, "least_curvature")
+    if not (isinstance(query, al.BestArm) and (convex or not (board.law or query.epsilon))):
+        return tracking.Optimum()
+    rivals = len(board.counts) - 1
+    return tracking.BestArmOptimum(np.ones(rivals + 1), np.zeros(rivals), np.zeros((3, rivals)))
+
+
+def _baseline(name: str, board: Board, setting: Setting) -> Rule:
+    arms = len(board.counts)
+    match name:
+        case "ttts":
+            return _template(board, True, template.Ts(), "0.5", explores=False)
+        case "t3c":  # the tiny penalty only breaks ties
+            return _template(board, True, template.Transport(1e-9), "0.5", explores=False)
+        case "eb-tci":
+            return _template(board, False, template.Transport(1.0), "0.5", explores=False)
+        case "lucb":
+            bounds, insists = np.zeros((2 * arms, 2)), setting.threshold == "heuristic"
+            return baselines.Lucb(setting.delta or 0.05, insists, bounds, np.zeros(1))
+        case "thompson" | "murphy" | "apt":
+            return getattr(baselines, name.title())(np.zeros(0))
+    if setting.budget is None:
+        raise ValueError(f"the rule {name} is for a simulation with a fixed budget")
+    return getattr(baselines, name.replace("-", "_"))(arms, setting.budget)

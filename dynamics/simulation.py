@@ -1,0 +1,137 @@
+"""The result of `simulate`."""
+
+import json
+import math
+import pathlib
+import zipfile
+import zlib
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from allocation.interface import Floats, Ints
+from dynamics.files import check_header, replacing
+
+FORMAT, VERSION = "pure-exploration simulation", 1
+SETTINGS = ("rule", "delta", "budget", "threshold", "seed")
+COLUMNS = ("stopping_times", "correct", "capped", "counts", "frequencies")
+
+
+class Estimate(NamedTuple):
+    """A mean over runs, with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.mean:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+def proportion(events: int, trials: int) -> Estimate:
+    """With Clopper and Pearson's exact interval."""
+    from scipy.special import betaincinv
+
+    low = betaincinv(events, trials - events + 1, 0.025) if events else 0.0
+    high = betaincinv(events + 1, trials - events, 0.975) if events < trials else 1.0
+    return Estimate(events / trials, float(low), float(high))
+
+
+def lower_bound(gamma: float, delta: float) -> float:
+    """kl(δ, 1−δ)/Γ*: no δ-correct rule has a smaller mean stopping time, if one answer is right."""
+    return max(1 - 2 * delta, 0) * math.log((1 - delta) / delta) / gamma
+
+
+class Path(NamedTuple):
+    """Each run at the recorded times. After a run has stopped, its entries are NaN."""
+
+    t: Ints
+    p: Floats
+    """The shares, by run, time and arm."""
+    correct: Floats
+    """1 where the answer so far is right, by run and time."""
+    log_posterior_error: Floats | None
+    """The log of the posterior probability that it is wrong, if that was asked for."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation:
+    """Runs of one rule on one model. Each array has a row for each run."""
+
+    rule: str
+    delta: float | None
+    budget: int | None
+    threshold: str | None
+    seed: int
+    stopping_times: Ints
+    """The number of samples. A capped run has the cap."""
+    correct: NDArray[np.bool_]
+    """Whether the last answer was right, in capped runs too."""
+    capped: NDArray[np.bool_]
+    counts: Ints
+    path: Path | None = None
+    frequencies: Floats | None = None
+    """How often the rule detected each pitfall of the true answer, as shares."""
+
+    @property
+    def samples(self) -> Estimate:
+        """The mean stopping time, with Student's interval. Capped runs make it too low."""
+        from scipy.special import stdtrit
+
+        times, runs = self.stopping_times, len(self.stopping_times)
+        half = stdtrit(runs - 1, 0.975) * times.std(ddof=1) / runs**0.5 if runs > 1 else math.inf
+        return Estimate(*(float(times.mean() + side) for side in (0, -half, half)))
+
+    @property
+    def error(self) -> Estimate:
+        """The share of runs that ended on a wrong answer."""
+        return proportion(int((~self.correct).sum()), len(self.correct))
+
+    def table(self) -> Any:
+        """A pandas DataFrame with a row for each run."""
+        import pandas as pd
+
+        columns = {name: getattr(self, name) for name in SETTINGS[:-1]}
+        columns |= {"run": np.arange(len(self.correct)), "samples": self.stopping_times}
+        columns |= {"correct": self.correct, "capped": self.capped}
+        return pd.DataFrame(columns | {f"count_{arm}": n for arm, n in enumerate(self.counts.T)})
+
+    def save(self, path: str | pathlib.Path) -> None:
+        """Write a NumPy archive, atomically."""
+        header = {"format": FORMAT, "version": VERSION} | {k: getattr(self, k) for k in SETTINGS}
+        arrays = {name: getattr(self, name) for name in COLUMNS}
+        arrays |= {f"path_{k}": v for k, v in (self.path._asdict() if self.path else {}).items()}
+        present = {name: array for name, array in arrays.items() if array is not None}
+        with replacing(pathlib.Path(path)) as file:
+            np.savez_compressed(file, header=json.dumps(header), **present)
+
+    @classmethod
+    def load(cls, path: str | pathlib.Path) -> Self:
+        try:
+            with open(path, "rb") as file:
+                arrays = dict(np.load(file))
+            header = json.loads(str(arrays["header"]))
+        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(f"{path} is damaged, or is not a saved simulation") from error
+        check_header(header, pathlib.Path(path), FORMAT, VERSION)
+        fields: dict[str, Any] = {name: header[name] for name in SETTINGS}
+        fields |= {name: arrays.get(name) for name in COLUMNS}
+        if "path_t" in arrays:
+            fields["path"] = Path._make(arrays.get(f"path_{name}") for name in Path._fields)
+        return cls(**fields)
+
+    def __repr__(self) -> str:
+        setting = (
+            f"budget {self.budget:,}" if self.budget else f"δ={self.delta:g}, {self.threshold}"
+        )
+        lines = [f"Simulation of {self.rule} ({setting}): {len(self.correct):,} runs"]
+        if self.budget is None:
+            lines.append(f"  samples  {self.samples:,.0f}")
+        lines.append(f"  error    {self.error:.2g}")
+        if self.capped.any():
+            lines.append(
+                f"  capped   {self.capped.sum():,} at {self.stopping_times.max():,} samples"
+            )
+        return "\n".join(lines)

@@ -1,7 +1,7 @@
 """The options of `allocate`, and the order of its steps."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import typer
@@ -63,7 +63,9 @@ def allocate(
     by: Annotated[str | None, _table("Treat each of its values as an experiment.")] = None,
     where: Annotated[list[str] | None, _table("Use only these rows.", "COLUMN=VALUE")] = None,
     sheet: Annotated[str | None, _table("The sheet of a workbook.", "NAME")] = None,
-    decimal: Annotated[str | None, _table("point or comma, if 1,234 is ambiguous.", "MARK")] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None, _table("point or comma, if 1,234 is ambiguous.", "MARK")
+    ] = None,
     means: problem.MeansOption = None,
     family: problem.FamilyOption = None,
     sd: problem.SdOption = None,

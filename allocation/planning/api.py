@@ -11,6 +11,7 @@ from allocation.planning.result import Plan
 from allocation.queries import Query
 from allocation.tables.families import Family
 from allocation.tables.hints import Hints
+from allocation.wording import quoted
 
 
 def plan(
@@ -95,6 +96,10 @@ def plan(
     )
     plans: dict[str | None, Plan] = {}
     for group, arms, assumed in list(found):  # the table is let go before the work starts
+        if by is None and len(arms.names) == 1 and settings.query.compares:
+            raise ValueError(
+                f"{quoted(arms.names[0])} is the only arm: there is nothing to compare"
+            )
         try:
             plans[group] = decide(arms, settings, assumed)
         except ValueError as error:

@@ -9,6 +9,9 @@ from allocation.planning.contrasts import nearest_contrasts
 from allocation.planning.design import Design
 from allocation.queries import Query
 
+SAFETY = 0.1  # about how much, as a share of z, the luck of one batch can set a contrast back
+TRUST = 1.5  # a squared gap may exceed the believed one by this factor
+
 
 def next_batch(design: Design, query: Query, size: int, min_share: float) -> Ints:
     """Whole numbers, one for each action, that sum to `size`."""
@@ -71,7 +74,8 @@ def _water_fill(design: Design, query: Query, taken: Ints, size: int) -> Floats:
     believed = contrasts.gaps(means) ** 2 + (contrasts.signs**2 * doubts[contrasts.arms]).sum(
         axis=0
     )
-    squares = np.minimum(design.gaps(contrasts) ** 2 + budget.variances, believed)
+    squares = np.minimum(design.gaps(contrasts) ** 2 + budget.variances, TRUST * believed)
+    squares /= _head_start(squares)
     budget = budget.after(taken.astype(float))
 
     def surplus(log_level: float) -> float:
@@ -82,3 +86,13 @@ def _water_fill(design: Design, query: Query, taken: Ints, size: int) -> Floats:
     while surplus(low + width) < 0:
         width *= 2
     return budget.cheapest(squares / math.exp(brentq(surplus, low, low + width, xtol=1e-5 * width)))
+
+
+def _head_start(squares: Floats) -> Floats:
+    """How far ahead of the common level to keep each contrast.
+
+    A stop needs all contrasts past the bar at once, and each batch sets some back by chance. The
+    cheap ones get a margin, so that the dear ones are not sampled on while they catch up.
+    """
+    shares = (1 / squares) / (1 / squares).sum()
+    return (1 + SAFETY * np.sqrt(-2 * np.log(shares))) ** 2

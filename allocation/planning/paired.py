@@ -18,12 +18,12 @@ from allocation.planning.design import TRACE, Verdict, read_evidence, tags
 from allocation.planning.independent import Independent
 from allocation.planning.outcomes import PRIOR_DEGREES, Outcomes
 from allocation.queries import AllGood, Closest, Query, Subset, Threshold
-from allocation.stopping.mixtures import log_prior
 from allocation.stopping.verdicts import evidence
 from allocation.tables.summary import Summary
 
-STEP = 0.4
-LOG_ODDS = STEP * np.arange(-30, 13)  # of the share of its wealth that a bet stakes
+LOG_ODDS = np.linspace(-12, 4, 41)  # of the share of its wealth that each bettor stakes
+CAPITAL = 1 / (1 + ((LOG_ODDS + 1.5) / 1.5) ** 2)
+CAPITAL /= CAPITAL.sum()
 BLOCK = 2**20  # cells at a time
 
 
@@ -130,8 +130,8 @@ def log_wealth(n: Floats, means: Floats, variances: Floats, worst: Floats) -> Fl
     upper = mean + variance / (1 + mean)
     losses = (upper - mean) / (upper + 1)
     total = np.full(len(n), -np.inf)
-    for log_odds in LOG_ODDS:
+    for log_odds, capital in zip(LOG_ODDS, CAPITAL, strict=True):
         stake = 1 / (1 + math.exp(-log_odds))
         growth = losses * math.log1p(-stake) + (1 - losses) * np.log1p(stake * upper)
-        total = np.logaddexp(total, log_prior(log_odds, STEP) + n * growth)
+        total = np.logaddexp(total, math.log(capital) + n * growth)
     return np.where(worst > 0, np.inf, total)  # such a pitfall lies outside the outcomes' range

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from allocation.tables.header import HEAD, describe_titles, extent, find_header
 from allocation.tables.limits import MAX_CELLS, MAX_DOCUMENT_MEGABYTES, check_count, check_size
+from allocation.tables.numbers import possible_values
 from allocation.tables.table import Table, make_table, tidy
 from allocation.wording import listing, quoted
 
@@ -30,18 +31,18 @@ def read_workbook(file: BinaryIO, sheet: str | None) -> Table:
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         names = [name for name in book.sheet_names if sheet in (None, name)]
-        tables = [s for s in map(book.get_sheet_by_name, names) if min(s.height, s.width) > 1]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
+        tables = [each for each in sheets if min(each.height, each.width) > 1]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"the file is not a workbook that can be read: {error}") from error
     if len(tables) != 1:
-        sheets = listing([quoted(name) for name in book.sheet_names])
+        choices = listing([quoted(name) for name in book.sheet_names])
         found = "several sheets hold tables" if tables else "found no sheet with a table"
-        raise ValueError(f"{found}: pass --sheet with one of {sheets}")
+        raise ValueError(f"{found}: pass --sheet with one of {choices}")
 
-    rows = [[tidy(_text(cell)) for cell in row] for row in tables[0].to_python()]
+    top, rows = _cells(tables[0])
     start = find_header(rows[:HEAD])
     width = max(map(extent, rows[start:]))
-    top = 1 + (tables[0].start or (0, 0))[0]
     columns = [pa.array([row[j] for row in rows[start + 1 :]], pa.string()) for j in range(width)]
     table = make_table(rows[start][:width], columns, top + np.arange(start + 1, len(rows)))
     return table.noting(describe_titles(rows[:start]))
@@ -97,6 +98,19 @@ def read_frame(frame: Any) -> Table:
         raise ValueError(f"the columns differ in length: {listing(sorted(lengths))}")
     names = ["" if name is None else name for name, _ in items]
     return make_table(names, arrays, np.arange(1, max(lengths, default=0) + 1))
+
+
+def _cells(sheet: Any) -> tuple[int, list[list[str]]]:
+    """The number of the first row in use, and the rows. A name merged down fills all its rows."""
+    check_count(sheet.height * sheet.width, MAX_CELLS // 10, "cells")
+    rows = [[tidy(_text(cell)) for cell in row] for row in sheet.to_python()]
+    top, left = sheet.start
+    for (first, column), (last, _) in sheet.merged_cell_ranges:
+        merged, j = rows[max(first - top, 0) : max(last + 1 - top, 0)], column - left
+        if merged and 0 <= j < sheet.width and not possible_values(merged[0][j]):
+            for row in merged:
+                row[j] = merged[0][j]
+    return top + 1, rows
 
 
 def _array(values: Any) -> Any:

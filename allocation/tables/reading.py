@@ -15,7 +15,7 @@ from allocation.tables.totals import without_totals
 
 STANDARD_INPUT = "-"
 BLOCK = 2**20
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods are zip files; the other is xls
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx, which is a zip file, and xls
 
 
 def read_table(source: Any, decimal: str | None = None, sheet: str | None = None) -> Table:

@@ -33,16 +33,14 @@ def _sums_up(table: Table, position: int) -> str | None:
         names, codes = column.coded
         if np.count_nonzero(codes == names.index(label)) > 1:
             continue
-        means = [_agrees(number, position, average=True) for number in numbers]
         if AVERAGE.fullmatch(key):
+            means = [_agrees(number, position, average=True) for number in numbers]
             return "averages" if means and all(means) else None
         sums = [_agrees(number, position, average=False) for number in numbers]
         # The total of a column of rates is a weighted mean, which lies among the others.
         rest = [n for n, is_sum in zip(numbers, sums, strict=True) if not is_sum]
         if any(sums) and (TOTAL.fullmatch(key) or all(_is_rate(n, position) for n in rest)):
             return "totals"
-        if len(means) > 1 and all(means):
-            return "averages"
         if any(sums) or TOTAL.fullmatch(key):
             raise ValueError(
                 f"row {table.rows[position]} is labelled {quoted(label)} but is not the sum of the "

@@ -1,48 +1,8 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
-
-from allocation.cli import main
-
-
-class Run(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def words(self):
-        """The output, whatever the terminal's width."""
-        return " ".join(self.out.split())
-
-    @property
-    def json(self):
-        assert self.status == 0
-        return json.loads(self.out, parse_constant=pytest.fail)
-
-    def of_arms(self, key):
-        return [arm[key] for arm in self.json["arms"]]
-
-
-@pytest.fixture
-def allocate(monkeypatch, capsys, tmp_path):
-    """Run the command in an empty folder, on `table` if given. ` / ` separates its rows."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(options="", table=None):
-        if table:
-            Path("results.csv").write_text(table.replace(" / ", "\n"), encoding="utf-8")
-            options += " results.csv"
-        monkeypatch.setattr(sys, "argv", ["allocate", *options.split()])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return Run(stopped.value.code or 0, *capsys.readouterr())
-
-    return run
 
 
 def test_the_example_runs_as_a_module():
@@ -52,13 +12,13 @@ def test_the_example_runs_as_a_module():
     words = " ".join(out.split())
     assert "Biometrika" in words
     assert "Answer so far sunflower" in words
-    assert "casein 12 323.58 56.41%" in words
+    assert "casein 12 323.58 209 to 438 56.41%" in words
     assert "67.0% fewer samples than equal shares" in words
 
 
 def test_typed_means_match_garivier_and_kaufmann(allocate):
     run = allocate("--means 0.5,0.45,0.43,0.4 --family bernoulli --json")
-    assert list(run.json) == ["answer", "arms", "gamma", "gap", "stop", "samples_needed"]
+    assert list(run.json)[:6] == ["answer", "arms", "gamma", "gap", "stop", "samples_needed"]
     assert run.json["answer"] == ["0"]
     assert run.json["gamma"] == pytest.approx(0.001010313135)
     assert run.json["gap"] <= 1e-8
@@ -123,7 +83,7 @@ def test_whole_numbers_are_not_poisson_unless_asked(allocate):
 def test_an_arm_without_data_is_listed(allocate):
     table = "arm,trials,successes / C,0,0 / A,1000,600 / B,1000,400"
     run = allocate("--json --costs 7,1,1", table)
-    assert run.json["arms"][0] == {"name": "C", "n": 0, "mean": None, "share": None}
+    assert run.json["arms"][0].items() >= {"name": "C", "n": 0, "mean": None, "share": None}.items()
     assert run.of_arms("share")[1:] == pytest.approx([0.5, 0.5])
     assert "No data for 'C'" in run.err
     assert allocate("--json --query beats-control --control B", table).json["answer"] == ["A"]
@@ -135,7 +95,7 @@ def test_a_tie_is_stated(allocate):
     assert "'A' and 'B' are tied for best" in allocate(table=table).words
     run = allocate("--json", table)
     assert (run.json["answer"], run.json["gamma"]) == (None, None)
-    assert run.of_arms("mean") == [0.1, 0.1]
+    assert (run.of_arms("mean"), run.of_arms("share")) == ([0.1, 0.1], [0.5, 0.5])
     assert allocate("--json --epsilon 0.05", table).json["gamma"] > 0
 
 
@@ -203,6 +163,18 @@ def test_plot_never_overwrites_the_input(allocate):
         ("--example --plot figure.csv", None, "--plot takes"),
         ("--json", "arm,trials,successes / A,10,12 / B,10,3", "row 2, column 'successes'"),
         ("", "arm,y / A,1.5 / A,2", "'A' is the only arm"),
+        ("--example --confidence 95", None, "such as 0.95"),
+        ("--example --batch 0", None, "--batch must be a whole number"),
+        ("--example --output next.csv", None, "give its size with --batch"),
+        ("--example --report page.txt", None, "--report takes"),
+        ("--example --min-share 0.5", None, "6 arms allow 0.167 at most"),
+        ("--example --where feed", None, "COLUMN=VALUE"),
+        ("--example --decimal dot", None, "--decimal"),
+        ("--example --costs casein=2", None, "no number for 'horsebean'"),
+        ("--example --duel-model condorcet", None, "this is not one"),
+        ("--family bernoulli", "arm,y / A,0 / A,2 / B,1", "row 3, column 'y': '2' is outside"),
+        ("--bounds 1,5", "arm,y / A,4 / A,0 / B,1", "row 3, column 'y': '0' is outside"),
+        ("--family poisson", "a,b / 1,2 / 4,9", "--unpaired"),
         ("--family exponential", "arm,y / A,0 / B,2", "arm 'A' has mean 0"),
     ],
 )

@@ -1,13 +1,15 @@
 from math import nan
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
-from allocation.tables import Column, DecimalMark, Table
 from allocation.tables.numbers import read_numbers
+from allocation.tables.table import Column, DecimalMark, Table
 
 
 def read(cells, separator=",", decimal=None, counts=False):
-    column = Column("y", cells, range(2, len(cells) + 2))
+    column = Column("y", pa.chunked_array([cells[:1], cells[1:]]), np.arange(2, len(cells) + 2))
     return read_numbers(Table((column,), separator, decimal), column, counts=counts).tolist()
 
 
@@ -22,6 +24,8 @@ def read(cells, separator=",", decimal=None, counts=False):
         (["1,234", "7.0"], {"counts": True}, [1234, 7]),
         (["1,234"], {"counts": True}, [1234]),
         (["1.234"], {"separator": ";", "decimal": DecimalMark.COMMA}, [1234]),
+        (["1.234", "7"], {"separator": ";", "counts": True}, [1234, 7]),
+        (["1", "", "12"], {}, [1, nan, 12]),
         (["12%", "7.5 %"], {}, [0.12, 0.075]),
         (["TRUE", "false", "Yes", "no", "1"], {}, [1, 0, 1, 0, 1]),
         (["", "NA", "n/a", "NaN", "0"], {}, [nan, nan, nan, nan, 0]),

@@ -2,15 +2,15 @@
 
 import pytest
 
-from allocation.tables import parse_table, read_table
-from allocation.tables.reading import MAX_MEGABYTES
+from allocation.tables.limits import MAX_MEGABYTES
+from allocation.tables.reading import BLOCK, parse_table, read_table
 
 CLEAN = "arm,n,wins\nCafé,10,3\nTea,20,5\n"
 CELLS = {"arm": ["Café", "Tea"], "n": ["10", "20"], "wins": ["3", "5"]}
 
 
 def cells(table):
-    return {column.name: column.cells for column in table.columns}
+    return {column.name: column.cells() for column in table.columns}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -32,6 +32,7 @@ def test_encodings(tmp_path, encoding):
         ("\n", "\n\n"),
         ("\n", ",\n"),
         ("5\n", "5\n,,\n,,\n"),
+        ("3\n", "3,,\n  \n"),
         ("Tea", '"Tea"'),
         ("é", "e\u0301"),
     ],
@@ -50,7 +51,7 @@ def test_rows_above_the_header_are_skipped_and_counted(above):
 
 
 def test_rows_are_numbered_as_in_a_spreadsheet():
-    assert parse_table("Report\n\narm,y\nA,1\n\nB,2\n").columns[0].rows == [4, 6]
+    assert parse_table("Report\n\narm,y\nA,1\n\nB,2\n").rows.tolist() == [4, 6]
 
 
 @pytest.mark.parametrize("label", ["Total", "GRAND TOTAL", "All"])
@@ -67,14 +68,14 @@ def test_an_arm_may_be_called_sum_or_total():
 
 def test_quotes_that_first_appear_late_in_the_file():
     table = parse_table("arm,y\n" + "A,1\n" * 3000 + '"B, the ""new"" one",2\n')
-    assert table.columns[0].cells[-1] == 'B, the "new" one'
+    assert table.columns[0].cells()[-1] == 'B, the "new" one'
 
 
 def test_columns_are_found_whatever_their_letter_case():
     table = parse_table(",Sample Size,y,Y\nA,1,2,3\n")
-    assert table.column("sample_size").cells == ["1"]
-    assert table.column("Y").cells == ["3"]
-    assert table.column("column 1").cells == ["A"]
+    assert table.column("sample_size").cells() == ["1"]
+    assert table.column("Y").cells() == ["3"]
+    assert table.column("column 1").cells() == ["A"]
     with pytest.raises(ValueError, match="no column is called 'z': found 'column 1', 'Sample"):
         table.column("z")
 
@@ -97,12 +98,23 @@ def test_refusals(text, message):
         parse_table(text)
 
 
-def test_binary_and_oversized_files_are_refused(tmp_path):
-    path = tmp_path / "results.xlsx"
-    path.write_bytes(b"PK\x03\x04\x00\x00")
-    with pytest.raises(ValueError, match="save it as CSV"):
-        read_table(path)
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    path = tmp_path / "results.csv"
     with path.open("wb") as file:
         file.truncate(MAX_MEGABYTES * 10**6 + 1)
-    with pytest.raises(ValueError, match="limit of 20 MB"):
+    with pytest.raises(ValueError, match="limit of 1,000 MB"):
         read_table(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_long_file_keeps_its_late_letters_and_its_row_numbers(tmp_path, encoding):
+    path, rows = tmp_path / "results.csv", BLOCK // 2
+    path.write_text("arm,y\n" + "A,1\n" * rows + "\nCafé,2\n", encoding=encoding)
+    table = read_table(path)
+    assert (table.columns[0].coded[0], table.rows[-1]) == (["A", "Café"], rows + 3)
+
+
+@pytest.mark.parametrize("last", ["Mean,2.5,5", "Total,15,30", ",15,30"])
+def test_summary_rows_under_a_column_for_each_arm(last):
+    table = parse_table("who,a,b\n" + "p,1,4\nq,4,6\n" * 3 + last)
+    assert table.rows.tolist() == [2, 3, 4, 5, 6, 7]

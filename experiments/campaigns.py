@@ -62,7 +62,7 @@ class Rows(World):
     def sample(self, counts: np.ndarray, rng: np.random.Generator) -> None:
         rows = rng.choice(self.population, counts.max())
         if self.options["unpaired"]:
-            rows = rng.permuted(rows, axis=0)
+            rows = np.column_stack([rng.choice(each, len(rows)) for each in self.population.T])
         self.blocks.append(np.where(np.arange(len(rows))[:, None] < counts, rows, np.nan))
 
 

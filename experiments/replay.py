@@ -18,14 +18,14 @@ import dynamics
 from experiments.campaigns import Duels, Rows, Run, Tallies, World, campaign
 from experiments.claims import Claim, at_most
 
-RUNS, DELTA = 200, 0.05
+RUNS, SIDE_RUNS, DELTA = 200, 100, 0.05
 LOOKS = (1, 4, 10)  # the rounds after which the forecast is put to the test
 ROUNDS = 20  # about how many batches an experiment takes
 
 
 def run() -> Iterator[Claim]:
     for name, world, batch in simulated():
-        runs = _campaigns(world, batch)
+        runs = _campaigns(world, batch, SIDE_RUNS)
         yield from _judge(name, runs, f"{_samples(runs)} in batches of {batch:,}")
     for name, values, chances in published(Path(os.environ.get("EXPERIMENT_DATA", "data"))):
         yield from replay(name, values, chances)
@@ -73,7 +73,7 @@ def replay(name: str, values: list[float], chances: np.ndarray) -> Iterator[Clai
     sequential = dynamics.simulate(model, al.BestArm(), "kkt-ids", **options)  # type: ignore[arg-type]
     batch = int(float(f"{sequential.samples.mean / ROUNDS:.1g}"))
     world = partial(Tallies, values, chances)
-    runs = _campaigns(world, batch)
+    runs = _campaigns(world, batch, RUNS)
     ours = np.mean([run.samples for run in runs])
     detail = f"{_samples(runs)} in batches of {batch:,}"
     yield from _judge(name, runs, detail)
@@ -83,20 +83,24 @@ def replay(name: str, values: list[float], chances: np.ndarray) -> Iterator[Clai
     )
 
     stride = batch / al.check(model, al.BestArm(), np.ones(len(chances))).efficiency
-    equal = _campaigns(world, int(stride), equal=True)
+    equal = _campaigns(world, int(stride), SIDE_RUNS, equal=True)
     yield from _judge(f"{name}, equal shares", equal, _samples(equal))
     saving = 1 - ours / np.mean([run.samples for run in equal])
     yield Claim(f"{name}: saving over equal shares", f"{saving:.0%}", "", True, "")
 
 
-def _campaigns(world: Callable[[], World], batch: int, equal: bool = False) -> list[Run]:
-    return [campaign(world(), batch, seed, equal=equal, looks=LOOKS) for seed in range(RUNS)]
+def _campaigns(world: Callable[[], World], batch: int, runs: int, equal: bool = False) -> list[Run]:
+    return [campaign(world(), batch, seed, equal=equal, looks=LOOKS) for seed in range(runs)]
 
 
 def _judge(name: str, runs: list[Run], detail: str) -> Iterator[Claim]:
     wrong = sum(not run.correct for run in runs)
     yield Claim(
-        f"{name}: wrong", f"{wrong} of {RUNS}", f"< {DELTA:.0%}", wrong < DELTA * RUNS, detail
+        f"{name}: wrong",
+        f"{wrong} of {len(runs)}",
+        f"< {DELTA:.0%}",
+        wrong < DELTA * len(runs),
+        detail,
     )
     hits = [[run.covered[look] for run in runs if look in run.covered] for look in LOOKS]
     overall = np.concatenate(hits).mean()

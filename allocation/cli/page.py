@@ -31,8 +31,8 @@ def save_page(plans: Plans, path: Path) -> None:
 def _section(group: str | None, plan: Plan) -> dict[str, Any]:
     arms = phrases.arms_that_matter(plan, MAX_ROWS)
     chosen = set(plan.answer) if isinstance(plan.answer, list) else set()
-    rivals = set(plan.rivals)
-    arms.sort(key=lambda arm: (arm.name not in chosen, arm.name not in rivals))
+    rivals = {name: place for place, name in enumerate(plan.rivals)}
+    arms.sort(key=lambda arm: (arm.name not in chosen, rivals.get(arm.name, len(rivals))))
     columns = phrases.cells(plan, arms)
     rows = [
         {

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from allocation.planning.design import Optimum
 from allocation.planning.result import Arm, Plan
-from allocation.wording import counted, listing
+from allocation.wording import counted, listing, quoted
 
 
 def verdict(plan: Plan) -> str:
@@ -20,14 +20,14 @@ def outlook(plan: Plan, limit: int) -> dict[str, str]:
     """The rivals, and what it takes to rule them out."""
     facts, needed = {}, plan.samples_needed
     if plan.rivals and not plan.stop:
-        facts["In doubt"] = listing(plan.rivals, limit)
+        facts["In doubt"] = listing([_brief(name) for name in plan.rivals], limit)
     if needed and not plan.stop:
         unit = "Samples" if plan.stop is None else "More samples"
         facts[unit] = f"{needed}; the range holds {needed.coverage:.0%} of the time"
         facts["Equal shares"] = str(needed.equal_shares)
     if plan.tolerances:
         facts["Tolerance"] = "; ".join(
-            f"with --epsilon {each.epsilon:g}, {'none' if each.stop else each.samples_needed}"
+            f"with --epsilon {each.epsilon:g}, {'stop now' if each.stop else each.samples_needed}"
             for each in plan.tolerances
         )
     return facts
@@ -83,6 +83,11 @@ def the_rest(plan: Plan, shown: list[Arm]) -> str:
     parts = [f"{share:.2%} of the shares"] * (share > 0)
     parts += [f"{following:,} of the next samples"] * bool(plan.batch and plan.duels is None)
     return f"and {counted(hidden, 'more arm')}" + (f", with {listing(parts)}" if parts else "")
+
+
+def _brief(name: str) -> str:
+    """A name for a list: a long one is cut, and one like a sentence is quoted."""
+    return quoted(name, 40) if len(name) > 30 or "," in name else name
 
 
 def _number(value: float | None, spec: str) -> str:

@@ -9,11 +9,12 @@ from allocation.planning.contrasts import nearest_contrasts
 from allocation.planning.design import Design
 from allocation.queries import Query
 
-SAFETY = 0.1  # about how much, as a share of z, the luck of one batch can set a contrast back
+HEAD_START = 0.1  # in z, for each factor of e by which a contrast is cheaper than them all
+SAFELY = 1.2  # times the bar
 TRUST = 1.5  # a squared gap may exceed the believed one by this factor
 
 
-def next_batch(design: Design, query: Query, size: int, min_share: float) -> Ints:
+def next_batch(design: Design, query: Query, delta: float, size: int, min_share: float) -> Ints:
     """Whole numbers, one for each action, that sum to `size`."""
     taken = least_batch(len(design.counts), size, min_share)
     if not design.knows_noise:
@@ -22,7 +23,9 @@ def next_batch(design: Design, query: Query, size: int, min_share: float) -> Int
         taken += _catch_up(design.counts + taken, size - taken.sum())
     if not (rest := size - taken.sum()):
         return taken
-    return taken + apportion(_water_fill(design, query, taken, rest), rest)
+    return taken + apportion(
+        _water_fill(design, query, design.bar(query, delta), taken, rest), rest
+    )
 
 
 def least_batch(actions: int, size: int, min_share: float) -> Ints:
@@ -57,7 +60,7 @@ def _level_up(counts: Floats, size: int) -> Ints:
     return apportion((level - counts).clip(0), size)
 
 
-def _water_fill(design: Design, query: Query, taken: Ints, size: int) -> Floats:
+def _water_fill(design: Design, query: Query, bar: float, taken: Ints, size: int) -> Floats:
     """Raise the least z² that the contrasts can expect, until the samples are spent.
 
     A gap's expected square includes its variance, so a tie draws many samples but not all. A wide
@@ -75,24 +78,27 @@ def _water_fill(design: Design, query: Query, taken: Ints, size: int) -> Floats:
         axis=0
     )
     squares = np.minimum(design.gaps(contrasts) ** 2 + budget.variances, TRUST * believed)
-    squares /= _head_start(squares)
-    budget = budget.after(taken.astype(float))
+    budget, starts = budget.after(taken.astype(float)), _head_starts(squares)
+
+    def extra(log_level: float) -> Floats:
+        level = math.exp(log_level)
+        return budget.cheapest(squares / (level * starts).clip(max=max(level, SAFELY * 2 * bar)))
 
     def surplus(log_level: float) -> float:
-        return math.log1p(budget.cheapest(squares / math.exp(log_level)).sum()) - math.log1p(size)
+        return math.log1p(extra(log_level).sum()) - math.log1p(size)
 
-    low = math.log((squares / budget.variances).min()) - 1e-9
+    low = math.log((squares / starts / budget.variances).min()) - 1e-9
     width = math.log1p(size / (design.counts.sum() + 1))
     while surplus(low + width) < 0:
         width *= 2
-    return budget.cheapest(squares / math.exp(brentq(surplus, low, low + width, xtol=1e-5 * width)))
+    return extra(brentq(surplus, low, low + width, xtol=1e-6 * width))
 
 
-def _head_start(squares: Floats) -> Floats:
-    """How far ahead of the common level to keep each contrast.
+def _head_starts(squares: Floats) -> Floats:
+    """How far ahead of the common level to keep each contrast, until it is safely past the bar.
 
-    A stop needs all contrasts past the bar at once, and each batch sets some back by chance. The
-    cheap ones get a margin, so that the dear ones are not sampled on while they catch up.
+    A stop needs all contrasts past the bar at once, and each batch sets some back by chance. So the
+    cheap ones finish first, and the dear ones are not sampled on while those catch up.
     """
-    shares = (1 / squares) / (1 / squares).sum()
-    return (1 + SAFETY * np.sqrt(-2 * np.log(shares))) ** 2
+    starts = (1 + HEAD_START * np.log(squares * (1 / squares).sum())) ** 2
+    return starts / starts.min()

@@ -102,7 +102,7 @@ def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
     shares = np.full(len(names), np.nan) if optimum is None else optimum.shares
     if optimum is None and sampled and design.knows_noise and not alone:
         doubling = next_batch(
-            design, query, max(int(design.counts.sum()), 1000), settings.min_share
+            design, query, settings.risk, max(int(design.counts.sum()), 1000), settings.min_share
         )
         shares = design.by_arm(doubling) / design.by_arm(doubling).sum()
     batch = _batch(design, query, settings, None if sampled and not alone else shares)
@@ -112,7 +112,11 @@ def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
         answer=answer,
         stop=bool(stop) if sampled else None,
         confidence=1 - delta if settings.delta else settings.confidence,
-        rivals=tuple(names[arm] for arm in verdict.doubtful if names[arm] != leader),
+        rivals=tuple(
+            names[arm]
+            for arm in _closest_first(design, query, verdict.doubtful)
+            if names[arm] != leader
+        ),
         samples_needed=needed,
         tolerances=tolerances,
         arms=_arms(arms, design, design.intervals(delta) if sampled else None, shares, batch),
@@ -218,6 +222,16 @@ def _may_tolerate(query: Query) -> bool:
     return isinstance(query, BestArm | BestK) and not query.epsilon
 
 
+def _closest_first(design: Design, query: Query, arms: Sequence[int]) -> list[int]:
+    if not arms:
+        return []
+    contrasts, z = nearest_contrasts(query, design.means), np.full(len(design.means), np.inf)
+    sds = np.sqrt(design.budget(contrasts, design.means).variances)
+    for side in contrasts.arms:
+        np.minimum.at(z, side, design.gaps(contrasts) / sds)
+    return sorted(arms, key=z.__getitem__)
+
+
 def _tolerances(design: Design, query: Query, delta: float) -> tuple[Tolerance, ...]:
     """Two round tolerances, of about one and three standard errors of the closest contest."""
     if not (_may_tolerate(query) and design.takes_epsilon):
@@ -243,7 +257,7 @@ def _batch(design: Design, query: Query, settings: Settings, shares: Floats | No
         return None
     if shares is not None:
         return apportion(np.nan_to_num(shares), settings.batch)
-    return next_batch(design, query, settings.batch, settings.min_share)
+    return next_batch(design, query, settings.risk, settings.batch, settings.min_share)
 
 
 def _arms(

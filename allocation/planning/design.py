@@ -1,6 +1,7 @@
 """What planning needs to know about how the samples were taken."""
 
 import dataclasses
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -93,6 +94,10 @@ class Design(ABC):
     def by_arm(self, amounts: Any) -> Any:
         """Each arm's part in amounts of the actions."""
         return amounts
+
+    def bar(self, query: Query, delta: float) -> float:
+        """About the z²/2 at which the proven rule rules out a contrast."""
+        return math.log(self.statements(query)) - math.log(delta) + self.overhead
 
     def statements(self, query: Query) -> int:
         return query.statements(len(self.means))

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from allocation.checking import check
 from allocation.interface import Floats, Ints, Objective
 from allocation.models import Bernoulli
 from allocation.planning.beliefs import Beliefs
@@ -19,11 +18,14 @@ from allocation.planning.words import labels
 from allocation.queries import BestArm, Query
 from allocation.solving import solve
 from allocation.stopping.verdicts import intervals
-from allocation.structured.bradley_terry import PRIOR_SD, BradleyTerryObservations
+from allocation.structured.bradley_terry import MOST_ITEMS, PRIOR_SD, BradleyTerryObservations
 from allocation.structured.condorcet import CondorcetObservations
 from allocation.structured.duels import pieces
+from allocation.tables.limits import check_count
 from allocation.tables.summary import Summary
 from allocation.wording import listing, quoted
+
+MOST_SOLVED = 64  # arms; the solver's time grows as the sixth power
 
 
 class DuelModel(StrEnum):
@@ -32,7 +34,10 @@ class DuelModel(StrEnum):
 
 
 def duelling(arms: Summary, model: DuelModel | None, query: Query, costs: Floats | None) -> Design:
-    return (HeadToHead if model is DuelModel.CONDORCET else Scores)(arms, query, costs)
+    if model is DuelModel.CONDORCET:
+        return HeadToHead(arms, query, costs)
+    check_count(len(arms.names), MOST_ITEMS, "arms to score (--duel-model condorcet takes more)")
+    return Scores(arms, query, costs)
 
 
 @dataclass(frozen=True)
@@ -107,10 +112,12 @@ class Duelling(Design):
         return intervals(Bernoulli(np.nan_to_num(self.arms.means)), self.arms.n, delta)
 
     def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
+        if len(self.means) > MOST_SOLVED:
+            raise ValueError(f"it is sought for up to {MOST_SOLVED} arms in duels")
         model, asked = self.record.fit(), self.record.query
-        options: Any = {"costs": self.costs, "min_share": min_share, "objective": objective}
-        solution = solve(model, asked, **options)
-        equal = check(model, asked, np.ones(len(self.pairs)), **options).efficiency
+        solution = solve(model, asked, costs=self.costs, min_share=min_share, objective=objective)
+        cost = len(self.pairs) if self.costs is None else self.costs.sum()
+        equal = solution.pitfalls.rate(np.ones(len(self.pairs))) / cost / solution.gamma
         hardest = solution.pitfalls.describe(int(solution.mu.argmax()), labels(self.arms.names))
         shares = self.by_arm(solution.p) / 2
         return Optimum(solution, None, self.costs, objective, equal, hardest, shares)

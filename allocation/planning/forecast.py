@@ -72,7 +72,7 @@ def forecast(
 
 def _bar(design: Design, query: Query, delta: float, margin: float | None) -> float:
     """The z²/2 at which the proven rule stops. Near the end, its own margin tells."""
-    bar = math.log(design.statements(query)) - math.log(delta) + design.overhead
+    bar = design.bar(query, delta)
     if margin is None or margin == -math.inf:
         return bar
     contrasts = nearest_contrasts(query, design.means)

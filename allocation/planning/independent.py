@@ -26,6 +26,8 @@ from allocation.stopping.verdicts import evidence, intervals
 from allocation.tables.families import Family
 from allocation.tables.summary import Summary
 
+LOPSIDED = 0.25  # up to about 3 nats, on a bar of 12
+
 
 class Independent(Design):
     def __init__(self, arms: Summary, outcomes: Outcomes, costs: Floats | None) -> None:
@@ -90,6 +92,10 @@ class Independent(Design):
         ease = abs(contrasts.signs) / counts[arms]
         moves = -contrasts.signs * contrasts.gaps(means) * ease / ease.sum(axis=0)
         noise = abs(contrasts.signs) * self.noise(arms, means[arms], moves)
+        if not self.outcomes.estimated:  # the proven rule charges more for a lopsided pair
+            noise *= 1 + LOPSIDED * (np.ptp(ease, axis=0) / ease.sum(axis=0)) ** 2 * ease.all(
+                axis=0
+            )
         return Separate(
             arms, noise, counts, np.ones(len(means)) if self.costs is None else self.costs
         )

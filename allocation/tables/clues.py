@@ -47,6 +47,7 @@ COST = re.compile(r".*(cost|duration|error|errorrate|errors|latency|loss|runtime
 UNNAMED = re.compile(r"(column|unnamed)\d+")
 LABEL = re.compile(
     r"(u|uu|gu)?id|index|idx|rownames?|rank|seed|date(time)?|timestamp|year|month|week"
+    r"|annotation|comments?|description|notes?|remarks?"
     r"|(block|col|customer|day|fold|item|iter|iteration|order|participant|patient|player|plot|rep"
     r"|replicate|round|row|run|sample|session|subject|test|trial|user|visitor|worker)"
     r"(id|no|number)?"

@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 
 from allocation.interface import Floats
+from allocation.structured.duels import MOST_ITEMS
 from allocation.tables import clues
 from allocation.tables.arrays import Codes
-from allocation.tables.limits import MAX_PAIRED_ARMS, check_count
+from allocation.tables.limits import check_count
 from allocation.tables.numbers import read_numbers
 from allocation.tables.shapes import EMPTY, Allowed, Shape, arms_in
 from allocation.tables.summary import Summary, lookalikes
@@ -89,7 +90,7 @@ class Duels(Shape):
 
     def _arms(self) -> tuple[list[str], Codes, Codes]:
         names = list(dict.fromkeys([*arms_in(self.first)[0], *arms_in(self.second)[0]]))
-        check_count(len(names), MAX_PAIRED_ARMS, "arms in duels")
+        check_count(len(names), MOST_ITEMS, "arms in duels")
         if not (self.result or self.tallies):
             for name in names:
                 if TIE.fullmatch(name_key(name)):

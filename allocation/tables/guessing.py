@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from allocation.tables import clues
 from allocation.tables.duels import find_duels
 from allocation.tables.hints import Hints
@@ -126,7 +128,7 @@ def _guess_arm(free: list[Column]) -> Column:
         others = [c for c in text if c in indices or not clues.is_label(c)]
         candidates = [c for c in others if not clues.is_named(c, clues.EXPERIMENT)] or likely
         candidates = candidates or others or [c for c in text if clues.is_named(c, clues.ITEM)]
-        candidates = _without_synonyms(candidates)
+        candidates = _without_descriptions(candidates)
     if len(candidates) != 1:
         raise ValueError(
             f"which column names the arms? Pass --arm with one of {listing(candidates or free)}; "
@@ -147,8 +149,8 @@ def _marks_experiments(column: Column) -> bool:
     return (clues.is_text(column) or clues.is_label(column)) and not clues.is_unique(column)
 
 
-def _without_synonyms(candidates: list[Column]) -> list[Column]:
-    """One of several columns that name the same arms; or the index of a long table."""
+def _without_descriptions(candidates: list[Column]) -> list[Column]:
+    """The column of names that the others only describe; or the index of a long table."""
     if len(candidates) < 2:
         return candidates
     # A column that is mostly blank holds remarks.
@@ -157,10 +159,17 @@ def _without_synonyms(candidates: list[Column]) -> list[Column]:
     if len(first) > 20 and clues.is_named(first, clues.UNNAMED) and clues.is_unique(first):
         return [first]
     named = [column for column in candidates if clues.is_named(column, clues.PERHAPS_ARM)]
-    alike = all(
-        c.distinct == first.distinct and (c.coded[1] == first.coded[1]).all() for c in candidates
+    return (
+        named if len(named) == 1 and all(_decides(named[0], c) for c in candidates) else candidates
     )
-    return named if alike and len(named) == 1 else candidates
+
+
+def _decides(column: Column, other: Column) -> bool:
+    """Whether rows that agree in one column always agree in the other."""
+    (names, codes), described = column.coded, other.coded[1]
+    last = np.zeros(len(names) + 1, described.dtype)
+    last[codes] = described
+    return bool((last[codes] == described).all())
 
 
 def _guess_spread(table: Table, free: list[Column], outcome: Column | None) -> Column | None:

@@ -4,7 +4,7 @@ MAX_MEGABYTES = 1000
 MAX_DOCUMENT_MEGABYTES = 200  # JSON, and a workbook once unpacked: each cell is a Python object
 MAX_CELLS = 200_000_000
 MAX_ARMS = 100_000
-MAX_PAIRED_ARMS = 2_000  # paired rows and duels keep figures for every pair of arms
+MAX_PAIRED_ARMS = 2_000  # paired rows keep figures for every pair of arms
 MAX_GROUPS = 10_000
 
 

@@ -34,6 +34,7 @@ def arms_of(rows, **hints):
         ("when,page,paid / 20240101,a,5 / 20240101,b,9", "page; single observations in paid"),
         ("page,y,remarks / a,5,checked / b,9,checked", "page; single observations in y"),
         ("gen,rep,yield / a,R1,5 / b,R1,9 / a,R2,4", "gen; single observations in yield"),
+        ("model,vendor,y / a,p,1.5 / b,p,2.5 / c,q,2", "model; single observations in y"),
         ("side,y / T,1.5 / C,2.5 / T,2", "side; single observations in y"),
         ("Arm,Trials,Successes / 1,10,3 / 2,10,4", "Arm; successes in Successes out of Trials"),
         ("dose,painfree,ntrt / 0,13,133 / 2.5,4,32", "dose; successes in painfree out of ntrt"),
@@ -69,6 +70,7 @@ def test_guesses(rows, expected):
     ("rows", "message"),
     [
         ("gen,site,yield / a,x,1 / b,y,2", "--arm with one of 'gen' and 'site'"),
+        ("model,site,y / a,x,1 / a,z,2 / b,z,3", "--arm with one of 'model' and 'site'"),
         ("test_id,title,y / t1,a,1 / t1,b,2 / t2,c,3", "'test_id' seems to mark .* --by"),
         (",mode,y / gpt,small,1 / llama,large,2", "--arm with one of 'column 1' and 'mode'"),
         ("x,y / 1,5.2 / 1,4.8 / 1,4.9 / 2,6.1 / 2,6.3 / 2,5.5", "--arm .* --arm-columns"),

@@ -56,6 +56,7 @@ def allocate(
         bool, _table("The cells of a row are unrelated.", None, "--unpaired")
     ] = False,
     pair: Annotated[str | None, _table("The question or subject that rows share.")] = None,
+    frequency: Annotated[str | None, _table("How many times a row's outcome came.")] = None,
     versus: Annotated[str | None, _table("In duels, the opponent of --arm.")] = None,
     wins: Annotated[
         str | None, _table("In duels, each side's wins, then any ties.", "LIST")
@@ -129,6 +130,7 @@ def allocate(
         "arm_columns": None if arm_columns is None else arm_columns.split(","),
         "unpaired": unpaired,
         "pair": pair,
+        "frequency": frequency,
         "versus": versus,
         "wins": None if wins is None else wins.split(","),
         "by": by,

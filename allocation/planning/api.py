@@ -58,7 +58,7 @@ def plan(
         sheet: Which sheet of a workbook to read.
         decimal: "point" or "comma", where 1,234 is ambiguous.
         columns: Roles that aren't plain from the table: `arm`, `outcome`, `trials`, `sd_column`,
-            `se_column`, `levels`, `arm_columns`, `unpaired`, `pair`, `versus` and `wins`.
+            `se_column`, `levels`, `arm_columns`, `unpaired`, `pair`, `frequency`, `versus`, `wins`.
 
     Returns:
         A `Plan`; or with `by`, a dict with one for each group.

@@ -93,7 +93,8 @@ def _bounded(arms: Summary, low: float, high: float) -> Outcomes:
 
 def _estimated(arms: Summary, family: Family) -> Outcomes:
     """Each arm's sample sd. An arm that shows no spread borrows that of the others."""
-    words, pooled = f"{family}, with each arm's sample sd", pooled_sd(arms.n, arms.sds)
+    words = f"{family}, with each arm's sample sd; approximate if outcomes are far from Gaussian"
+    pooled = pooled_sd(arms.n, arms.sds)
     if np.isnan(pooled):
         note = (
             "No arm has two different values, so the noise is unknown. "

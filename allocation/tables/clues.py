@@ -41,6 +41,8 @@ PERCENT = re.compile(r".*(%|pct|percent).*", re.IGNORECASE)  # matches a name, n
 RATING = re.compile(r".*(grade|likert|nps|rating|satisfaction|score|stars)")
 SD = re.compile(r"sd|.*(std|stdd?ev|standarddeviation)")
 SE = re.compile(r"se|sem|.*(stderr|stderror|standarderror)")
+VARIANCE = re.compile(r"var|variance")
+FREQUENCY = re.compile(r"count|freq|frequency|n")
 SD_SUFFIX = re.compile(r".*[\W_]sd|sd[\W_].*", re.IGNORECASE)
 SE_SUFFIX = re.compile(r".*[\W_]sem?|sem?[\W_].*", re.IGNORECASE)
 COST = re.compile(r".*(cost|duration|error|errorrate|errors|latency|loss|runtime|seconds)(ms|s)?")
@@ -55,6 +57,7 @@ LABEL = re.compile(
 LABEL_SUFFIX = re.compile(r".*([\W_](?i:id|index|date|at|iter)|[a-z](Id|ID|Index|Date))")
 DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?")
 QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d[\d.,\s]*([^\W\d]{0,4}|\W)")  # 12 kg, $5, (3.5)
+MEASURED = SUCCESSES, TRIALS, SIZE, MEAN, OUTCOME, MEASURE, RATING
 
 
 def is_named(column: Column, *patterns: re.Pattern[str]) -> bool:
@@ -69,6 +72,10 @@ def is_se(column: Column) -> bool:
     return is_named(column, SE) or bool(SE_SUFFIX.fullmatch(column.name))
 
 
+def is_spread(column: Column) -> bool:
+    return is_sd(column) or is_se(column) or is_named(column, VARIANCE)
+
+
 def is_rate(column: Column) -> bool:
     in_percent = "%" in column.name or any(cell.endswith("%") for cell in column.sample)
     return in_percent or is_named(column, RATE)
@@ -76,21 +83,29 @@ def is_rate(column: Column) -> bool:
 
 def is_label(column: Column) -> bool:
     """Whether it is an ID, an index or a date: something that labels a row, not measures it."""
-    if is_named(column, SUCCESSES, TRIALS, SIZE, MEAN, OUTCOME, MEASURE, RATING):
-        return is_named(column, LABEL)
+    return is_named_label(column) or is_serial(column)
+
+
+def is_named_label(column: Column) -> bool:
     if is_named(column, LABEL, ITEM, UNNAMED) or LABEL_SUFFIX.fullmatch(column.name):
-        return True
+        return is_named(column, LABEL) or not is_named(column, *MEASURED)
+    return bool(column.sample) and all(DATE.fullmatch(cell) for cell in column.sample)
+
+
+def is_serial(column: Column) -> bool:
+    """Whether its numbers run like those of an index or a clock."""
     cells = column.sample
-    if cells and all(DATE.fullmatch(cell) for cell in cells):
-        return True
-    if not (cells and all(cell.isdecimal() and len(cell) < 20 for cell in cells)):
+    if is_named(column, *MEASURED) or not cells:
+        return False
+    if not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
         return False
     if len(set(map(len, cells))) == 1 and len(cells[0]) >= 8:  # 20240131, or a Unix time
         return True
     numbers = [int(cell) for cell in cells]
     if len(numbers) >= 20 and all(a < b for a, b in pairwise(numbers)):
         return True
-    return len(numbers) >= 4 and all(b - a == 1 for a, b in pairwise(sorted(numbers)))
+    numbers = sorted(numbers) if len(numbers) >= 8 else numbers
+    return len(numbers) >= 4 and all(b - a == 1 for a, b in pairwise(numbers))
 
 
 def is_numeric(column: Column) -> bool:

@@ -1,13 +1,11 @@
 """Decide which column is which. A guess is made only where there is one plausible reading."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from allocation.tables import clues
 from allocation.tables.duels import find_duels
-from allocation.tables.hints import Hints
-from allocation.tables.levels import find_levels
+from allocation.tables.hints import Hints, Named
+from allocation.tables.levels import find_frequencies, find_levels
 from allocation.tables.numbers import possible_values
 from allocation.tables.shapes import (
     ArmColumns,
@@ -19,101 +17,71 @@ from allocation.tables.shapes import (
     Successes,
 )
 from allocation.tables.table import Column, Table
+from allocation.tables.wide import arm_columns, has_column_for_each_arm
 from allocation.wording import listing
-
-ALL = "all"
-ROLES = (clues.ARM, clues.OUTCOME, clues.SUCCESSES, clues.TRIALS, clues.SIZE)
 
 
 def choose_shape(table: Table, hints: Hints, bounded: bool = False) -> Shape:
     """Look up the columns that are named, and guess the others. `bounded` says --bounds is set."""
-    names = hints.arm, hints.outcome, hints.trials, hints.sd_column, hints.se_column, hints.pair
-    named = [None if name is None else table.column(name) for name in (*names, hints.versus)]
-    wins = [table.column(name) for name in hints.wins or ()]
-    levels = {table.column(name): float(value) for name, value in (hints.levels or {}).items()}
-    taken = [*filter(None, named), *wins, *levels]
-    for column in taken:
-        if taken.count(column) > 1:
-            raise ValueError(f"column {column} is named by two options: it can have only one role")
-    if hints.wins is not None and len(wins) not in (2, 3):
-        raise ValueError("--wins takes each side's column, and then perhaps that of the ties")
-    if hints.levels is not None and len(set(levels.values())) < 2:
-        raise ValueError("--levels needs two columns or more, of different worth")
-    arm, outcome, trials, sd, se, pair, versus = named
-    free = [column for column in table.columns if column not in taken]
+    named = hints.find(table)
+    free = [column for column in table.columns if column not in named.taken]
 
-    may_duel = not (hints.arm_columns or levels or trials or sd or se or pair)
-    if (may_duel or versus or wins) and (duels := find_duels(table, arm, versus, outcome, wins)):
+    if duels := _duels(table, hints, named):
         hints.allow("duels", "arm", "versus", "outcome", "wins")
         return duels
-    if hints.arm_columns or (not taken and _has_column_for_each_arm(free)):
+    if hints.arm_columns or (not named.taken and has_column_for_each_arm(table)):
         hints.allow("arms in columns", "arm_columns", "unpaired")
-        return ArmColumns(_arm_columns(table, hints.arm_columns), not hints.unpaired)
+        return ArmColumns(arm_columns(table, hints.arm_columns), not hints.unpaired)
 
-    arm = arm or _guess_arm(free)
+    arm = named.arm or _guess_arm(free)
     free = [c for c in free if c is not arm and (clues.is_numeric(c) or clues.has_units(c))]
-    counted_out = outcome and clues.is_whole(outcome)
-    if not (levels or sd or se or pair or counted_out):
-        levels = find_levels(table, [*free, *filter(None, [trials])], outcome) or {}
-    if levels:
-        hints.allow(
-            "counts of levels", "arm", "levels", *(["outcome", "trials"] * (not hints.levels))
-        )
-        return Levels(arm, levels)
-    if pair:
-        hints.allow("paired observations", "arm", "outcome", "pair")
-        return Observations(arm, outcome or _guess_outcome(table, free, None, None), pair)
-
+    if named.levels:
+        hints.allow("counts of levels", "arm", "levels")
+        return Levels(arm, named.levels)
+    if named.pair or named.frequency:
+        hints.allow("observations", "arm", "outcome", "pair" if named.pair else "frequency")
+        outcome = named.outcome or _guess_outcome(table, free, None, None)
+        return Observations(arm, outcome, named.pair, named.frequency)
     hints.allow("arms in rows", "arm", "outcome", "trials", "sd_column", "se_column")
-    if sd and se:
-        raise ValueError("give --sd-column or --se-column, not both")
-    spread = sd or se or _guess_spread(table, free, outcome)
-    size = trials or _guess_trials(free, arm, outcome, spread)
-    free = [c for c in free if c is not size and not (clues.is_sd(c) or clues.is_se(c))]
-    outcome = outcome or _guess_outcome(table, [c for c in free if c is not spread], size, spread)
-    if spread and not size:
-        raise ValueError(f"column {spread} needs the sample sizes: name them with --trials")
-    if spread and size:
-        return Means(arm, outcome, size, spread, bool(se) or (not sd and clues.is_se(spread)))
-    return (
-        _totals(arm, outcome, size, bool(trials), bounded) if size else Observations(arm, outcome)
-    )
+    return _tallied(table, arm, free, named) or _by_row(table, arm, free, named, bounded)
 
 
-def _has_column_for_each_arm(columns: list[Column]) -> bool:
-    """Whether all but the labels are measurements of one kind, and no name suggests a role."""
-    arms = [column for column in columns if not clues.is_label(column) and column.sample]
-    if len(arms) < 2 or not all(map(clues.is_numeric, arms)):
-        return False
-    # An unnamed column of text is an index of arms as often as one of questions.
-    for label in columns:
-        if clues.is_named(label, clues.UNNAMED, clues.PERHAPS_ARM) and clues.is_text(label):
-            if not all(map(clues.is_binary, arms)):
-                return False
-        elif label not in arms and clues.is_named(label, clues.ARM, clues.PERHAPS_ARM):
-            return False
-    if any(clues.is_named(column, clues.CONTROL) for column in arms):
-        return True
-    roles = *ROLES, clues.PERHAPS_ARM, clues.PERHAPS_SIZE
-    if any(clues.is_named(c, *roles) or clues.is_sd(c) or clues.is_se(c) for c in arms):
-        return False
-    if len({bool(clues.is_named(column, clues.MEASURE)) for column in arms}) > 1:
-        return False
-    if all(possible_values(c.name) and not c.name.isdecimal() for c in arms[1:]):
-        return False  # the header is missing
-    # A few recurring whole numbers beside a measurement are more likely the codes of arms.
-    variety = [len(clues.sampled_values(column)) for column in arms]
-    return not any(
-        clues.is_whole(column) and 2 * own <= len(column.sample) and 3 * own <= max(variety)
-        for column, own in zip(arms, variety, strict=True)
-    )
+def _duels(table: Table, hints: Hints, named: Named) -> Shape | None:
+    others = set(named.taken) - {named.arm, named.outcome}
+    if (others or hints.arm_columns) and not (named.versus or named.wins):
+        return None
+    return find_duels(table, named.arm, named.versus, named.outcome, named.wins)
 
 
-def _arm_columns(table: Table, names: Sequence[str] | None) -> tuple[Column, ...]:
-    if names and list(names) != [ALL]:
-        return tuple(table.column(name) for name in names)
-    # A column that is still empty is a new arm.
-    return tuple(c for c in table.columns if not (clues.is_label(c) or clues.is_text(c)))
+def _tallied(table: Table, arm: Column, free: list[Column], named: Named) -> Shape | None:
+    """Counts of the levels of an outcome, with a column or a row for each level."""
+    if named.sd or named.se:
+        return None
+    if not (named.outcome and clues.is_whole(named.outcome)):
+        sizes = [named.trials] if named.trials else []
+        if levels := find_levels(table, free + sizes, named.outcome):
+            return Levels(arm, levels)
+    if not named.trials and (found := find_frequencies(arm, free, named.outcome)):
+        return Observations(arm, found[0], frequency=found[1])
+    return None
+
+
+def _by_row(table: Table, arm: Column, free: list[Column], named: Named, bounded: bool) -> Shape:
+    """One outcome in each row: an observation, successes, a rate or a mean."""
+    spread = named.sd or named.se or _guess_spread(table, free, named.outcome)
+    size = named.trials or _guess_trials(free, arm, named.outcome, spread)
+    free = [column for column in free if column is not size and not clues.is_spread(column)]
+    outcome = named.outcome or _guess_outcome(table, free, size, spread)
+    if not size:
+        if spread:
+            raise ValueError(f"column {spread} needs the sample sizes: name them with --trials")
+        return Observations(arm, outcome)
+    if not spread:
+        return _totals(arm, outcome, size, bool(named.trials), bounded)
+    if named.sd or (not named.se and clues.is_sd(spread)):
+        return Means(arm, outcome, size, spread, "sd")
+    kind = "standard errors" if named.se or clues.is_se(spread) else "variances"
+    return Means(arm, outcome, size, spread, kind)
 
 
 def _guess_arm(free: list[Column]) -> Column:
@@ -173,7 +141,7 @@ def _decides(column: Column, other: Column) -> bool:
 
 
 def _guess_spread(table: Table, free: list[Column], outcome: Column | None) -> Column | None:
-    spreads = [c for c in free if clues.is_sd(c)] or [c for c in free if clues.is_se(c)]
+    spreads = [c for c in free if clues.is_sd(c)] or [c for c in free if clues.is_spread(c)]
     if outcome and clues.is_named(outcome, clues.SUCCESSES) and clues.is_whole(outcome):
         return None
     if outcome:

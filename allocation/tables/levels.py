@@ -55,6 +55,26 @@ def find_levels(
     return None
 
 
+def find_frequencies(
+    arm: Column, free: list[Column], outcome: Column | None
+) -> tuple[Column, Column] | None:
+    """An outcome of few values, and the column that says how often each arm gave each."""
+    counts = [c for c in free if clues.is_named(c, clues.FREQUENCY) and clues.is_whole(c)]
+    others = (
+        [outcome] if outcome else [c for c in free if c not in counts and not clues.is_label(c)]
+    )
+    if len(counts) != 1 or len(others) != 1 or clues.is_unique(arm):
+        return None
+    level, cells = others[0], list(zip(arm.cells(0, 1000), others[0].cells(0, 1000), strict=True))
+    plausible = outcome or clues.is_named(level, clues.RATING, clues.OUTCOME, clues.MEASURE)
+    if not plausible or clues.is_named(level, clues.SUCCESSES, clues.MEAN, clues.RATE):
+        return None
+    # Every level comes once for an arm, and the arms have their levels in common.
+    values = clues.sampled_values(level)
+    few = len(values) <= min(MOST_LEVELS, 0.7 * len(cells)) and all(map(float.is_integer, values))
+    return (level, counts[0]) if few and len(set(cells)) == len(cells) else None
+
+
 def _by_name(table: Table, counts: list[Column]) -> dict[Column, float] | None:
     keys = {re.sub(r"^(n_|num_?)|stars?$", "", c.name.casefold()): c for c in counts}
     keys = {re.sub(r"[\W_]", "", name): column for name, column in keys.items()}

@@ -1,6 +1,7 @@
 """The shapes that a table of results can have, and how each reduces to a Summary."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -63,18 +64,22 @@ class Observations(Shape):
     arm: Column
     outcome: Column
     pair: Column | None = None
+    frequency: Column | None = None
+    """How many observations a row stands for."""
 
     def __str__(self) -> str:
         paired = f", paired by {self.pair}" if self.pair else ""
-        return f"arms in {self.arm}; single observations in {self.outcome}{paired}"
+        times = f", as many as {self.frequency} says" if self.frequency else ""
+        return f"arms in {self.arm}; single observations in {self.outcome}{paired}{times}"
 
     def summarise(self, table: Table, allowed: Allowed) -> Summary:
         values = read_numbers(table, self.outcome)
         allowed.check(self.outcome, values)
-        arms = _with_range(_by_arm(table, self.arm, values), self.outcome, values)
+        sizes = read_numbers(table, self.frequency, counts=True) if self.frequency else None
+        arms = _with_range(_by_arm(table, self.arm, values, sizes), self.outcome, values)
         if self.pair:
             return replace(arms, paired=self._pivot(self.pair, values))
-        return _with_laws(arms, allowed, self.arm.coded[1], values)
+        return _with_laws(arms, allowed, self.arm.coded[1], values, sizes)
 
     def _pivot(self, pair: Column, values: Floats) -> Floats:
         (names, arms), (items, rows) = self.arm.coded, pair.coded
@@ -139,16 +144,17 @@ class Rates(Shape):
 
 @dataclass(frozen=True)
 class Means(Shape):
-    """Means with their sizes, and their sds or else their standard errors."""
+    """Means with their sizes and spreads."""
 
     arm: Column
     outcome: Column
     trials: Column
     spread: Column
-    is_error: bool = False
+    kind: str
+    """What the spread is: "sd", "standard errors" or "variances"."""
 
     def __str__(self) -> str:
-        spread = f"{'standard errors' if self.is_error else 'sd'} in {self.spread}"
+        spread = f"{self.kind} in {self.spread}"
         return f"arms in {self.arm}; means in {self.outcome}, {spread}, n in {self.trials}"
 
     def summarise(self, table: Table, allowed: Allowed) -> Summary:
@@ -162,7 +168,8 @@ class Means(Shape):
             raise ValueError(
                 f"{self.outcome} and {self.spread} must both be percentages, or neither"
             )
-        variances = np.nan_to_num(spreads) ** 2 * (sizes if self.is_error else 1)
+        variances = np.nan_to_num(spreads) ** (1 if self.kind == "variances" else 2)
+        variances *= sizes if self.kind == "standard errors" else 1
         arms = _by_arm(table, self.arm, means, sizes, (sizes - 1) * variances)
         return _with_rounding(arms, self.outcome)
 
@@ -212,8 +219,9 @@ class ArmColumns(Shape):
     def summarise(self, table: Table, allowed: Allowed) -> Summary:
         names = [column.name for column in self.columns]
         check_count(len(names), MAX_PAIRED_ARMS if self.paired else MAX_ARMS, "columns of arms")
-        for name in names if len(set(names)) < len(names) else []:
-            table.column(name)  # refuses a name that comes twice
+        if len(known := Counter(names)) < len(names):
+            name, times = known.most_common(1)[0]
+            raise ValueError(f"{times} columns are called {quoted(name)}: rename one")
         values = np.empty((len(table.rows), len(names)), order="F")
         parts = []
         for column, cells in zip(self.columns, values.T, strict=True):
@@ -224,7 +232,9 @@ class ArmColumns(Shape):
         n, means, sds = np.concatenate(parts, axis=1)
 
         empty = int(values.size - n.sum())
-        left_out = (*table.left_out, *([f"{counted(empty, 'cell')} {EMPTY}"] if empty else []))
+        unused = [column for column in table.columns if column.name not in known]
+        left_out = table.left_out + (f"{counted(empty, 'cell')} {EMPTY}",) * bool(empty)
+        left_out += (f"{counted(len(unused), 'column')} ({listing(unused, 5)})",) * bool(unused)
         shared = self.paired and n.sum() > np.count_nonzero(~np.isnan(values).all(axis=1))
         arms = Summary(tuple(names), n, means, sds, left_out=left_out, notes=lookalikes(names))
         arms = _with_range(arms, None, values)
@@ -256,7 +266,7 @@ def _by_arm(
     if not names:
         raise ValueError(f"no row has an arm in {arm}")
     pick = slice(None) if used.all() else used
-    batches = [] if sizes is None or squares is None else [sizes[pick], squares[pick]]
+    batches = [part[pick] for part in (sizes, squares) if part is not None]
     n, centres, sds = pool(len(names), codes[pick], means[pick], *batches)
 
     left_out = (
@@ -265,7 +275,7 @@ def _by_arm(
         *table.describe_rows(named & empty, EMPTY),
     )
     notes = lookalikes(names)
-    if batches and (repeats := np.count_nonzero(np.bincount(codes[pick]) > 1)):
+    if squares is not None and (repeats := np.count_nonzero(np.bincount(codes[pick]) > 1)):
         notes += (f"Rows with the same name were pooled, for {counted(int(repeats), 'arm')}.",)
     return Summary(tuple(names), n, centres, sds, left_out=left_out, notes=notes)
 
@@ -289,7 +299,9 @@ def _with_range(arms: Summary, column: Column | None, values: Floats) -> Summary
     return replace(arms, bounds=next((s for s in scales if s[0] <= low and high <= s[1]), None))
 
 
-def _with_laws(arms: Summary, allowed: Allowed, codes: Codes, values: Floats) -> Summary:
+def _with_laws(
+    arms: Summary, allowed: Allowed, codes: Codes, values: Floats, sizes: Floats | None = None
+) -> Summary:
     """Count how often each arm gave each value, if the values are bounded and few."""
     if arms.binary or not (arms.bounds or np.isfinite(allowed.high)):
         return arms
@@ -298,7 +310,12 @@ def _with_laws(arms: Summary, allowed: Allowed, codes: Codes, values: Floats) ->
         if len(support) > MOST_VALUES:
             return arms
     codes, size = np.broadcast_to(codes, values.shape), len(arms.names)
-    counts = [np.bincount(codes[values == value] + 1, minlength=size + 1)[1:] for value in support]
+    counts = [
+        np.bincount(codes[hit] + 1, None if sizes is None else np.nan_to_num(sizes[hit]), size + 1)[
+            1:
+        ]
+        for hit in (values == value for value in support)
+    ]
     return replace(arms, laws=(support, np.array(counts, float).T)) if counts else arms
 
 

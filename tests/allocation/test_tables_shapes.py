@@ -50,6 +50,9 @@ def arms_of(rows, **hints):
         ("rownames,a,b / 1,.5,.7 / 2,3,4", "a column for each arm: a and b"),
         ("question,gpt,llama / why,1,0 / how,1,1", "a column for each arm: gpt and llama"),
         ("subject,control,treatment / 7,1.5,2 / 9,3,4.5", "each arm: control and treatment"),
+        ("control,test,test2,notes / 1,2,3,ok / 4,5,9,", "each arm: control, test and test2;"),
+        ("p,q,r / 1,5,3 / 4,4,2 / 2,3,5 / 3,1,4", "each arm: p, q and r;"),
+        ("arm,stars,count / a,1,30 / a,5,70 / b,1,45 / b,5,5", "stars, as many as count says"),
         ("arm,successes,failures / a,3,7 / b,4,6", "0 in failures and 1 in successes"),
         ("team,wins,draws,losses / a,3,1,7 / b,4,2,6", "0 in losses, 0.5 in draws and 1 in wins"),
         ("item,3 stars,2 stars,1 star,name / 1,9,2,1,a / 2,5,6,1,b", "3 in 3 stars, 2 in 2 stars"),
@@ -74,6 +77,9 @@ def test_guesses(rows, expected):
         ("test_id,title,y / t1,a,1 / t1,b,2 / t2,c,3", "'test_id' seems to mark .* --by"),
         (",mode,y / gpt,small,1 / llama,large,2", "--arm with one of 'column 1' and 'mode'"),
         ("x,y / 1,5.2 / 1,4.8 / 1,4.9 / 2,6.1 / 2,6.3 / 2,5.5", "--arm .* --arm-columns"),
+        ("a,b,k / 5.5,3.5,1 / 4,4,2 / 3,5,3 / 2,4,4", "--arm-columns"),
+        ("a_views,a_sales,b_views,b_sales / 100,5,100,7 / 120,9,110,8", "--arm"),
+        ("arm,dose,count / a,1,30 / a,2,70 / b,1,45 / b,2,55", "--outcome"),
         ("arm,rounds,kept / a,3,TRUE / b,8,FALSE", "'rounds' and 'kept' .* --outcome"),
         ("arm,age,kept / a,31,0 / b,45,0", "'age' and 'kept' .* --outcome"),
         ("arm,age,weight / a,31,70 kg / b,45,82 kg", "'age' and 'weight' .* --outcome"),
@@ -121,6 +127,8 @@ def test_observations():
         "arm,trials,successes / A,2,1 / A,3,2",
         "arm,failures,successes / A,1,1 / A,1,2",
         "arm,n,rate / A,5,60%",
+        "arm,n,mean,variance / A,5,0.6,0.3",
+        "arm,outcome,count / A,1,3 / A,0,2 / B,1,0 / B,0,1",
         f"arm,n,mean,sd / A,2,0.5,{sqrt(0.5)} / A,2,0.5,{sqrt(0.5)} / A,1,1,",
         f"arm,n,mean,se / A,5,0.6,{sqrt(0.06)}",
         "A,B / 1, / 0, / 0, / 1, / 1, / ,1",
@@ -161,7 +169,7 @@ def test_long_and_wide_paired_rows_agree():
     wide = arms_of("question,a,b / p,1,0 / q,0, / r,1,1")
     long = arms_of("question,arm,y / p,a,1 / p,b,0 / q,a,0 / r,b,1 / r,a,1", pair="question")
     np.testing.assert_array_equal(wide.paired, long.paired)
-    assert wide.left_out == ("1 cell with an empty or NA value",)
+    assert wide.left_out == ("1 cell with an empty or NA value", "1 column ('question')")
     assert arms_of("a,b / 1.5, / ,2.5 / 3,").paired is None
 
 

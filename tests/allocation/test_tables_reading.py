@@ -71,6 +71,11 @@ def test_quotes_that_first_appear_late_in_the_file():
     assert table.columns[0].cells()[-1] == 'B, the "new" one'
 
 
+def test_quotes_that_were_not_doubled_stay_in_place():
+    table = parse_table('arm,y\n"Say "hi" now",1\n"Say ""bye""",2\n"Ask: "why?"",3\n5",4\n')
+    assert table.columns[0].cells() == ['Say "hi" now', 'Say "bye"', 'Ask: "why?"', '5"']
+
+
 def test_columns_are_found_whatever_their_letter_case():
     table = parse_table(",Sample Size,y,Y\nA,1,2,3\n")
     assert table.column("sample_size").cells() == ["1"]

@@ -96,8 +96,8 @@ class Run(NamedTuple):
     samples: int
     correct: bool
     capped: bool
-    covered: dict[int, bool]
-    """For each round at which a forecast was made, whether its range held the outcome."""
+    covered: bool | None
+    """Whether the forecast's range held the outcome, if the run lasted until the forecast."""
 
 
 def campaign(
@@ -106,28 +106,25 @@ def campaign(
     seed: int,
     *,
     equal: bool = False,
-    looks: tuple[int, ...] = (),
+    look: int = 0,
     rounds: int = 2000,
 ) -> Run:
-    """Start with an equal batch, then follow the plan until it says stop."""
-    rng, ranges = np.random.default_rng(seed), {}
+    """Start with an equal batch, then follow the plan until it says stop. Forecast once."""
+    rng, low, high = np.random.default_rng(seed), None, None
     even = counts = np.full(world.actions, max(batch // world.actions, 1))
     spent = 0
     for done in range(1, rounds + 1):
         world.sample(counts, rng)
         spent += int(counts.sum())
         size = None if equal else batch
-        plan = al.plan(world.table(), batch=size, forecast=done in looks, **world.options)
+        plan = al.plan(world.table(), batch=size, forecast=done == look, **world.options)
         if plan.stop:
             break
         if needed := plan.samples_needed:
-            ranges[done] = spent, needed.equal_shares if equal else needed
+            ends = needed.equal_shares if equal else needed
+            low, high = spent + (ends.low or np.inf), spent + (ends.high or np.inf)
         counts = even if equal else world.counts(plan)
 
     # The stop is seen only at the end of a batch, so take the middle of the last one.
-    end = spent - counts.sum() / 2
-    covered = {
-        done: (r.low or np.inf) <= end - start <= (r.high or np.inf)
-        for done, (start, r) in ranges.items()
-    }
+    covered = None if low is None else bool(low <= spent - counts.sum() / 2 <= high)
     return Run(spent, plan.answer == [world.names[world.best]], not plan.stop, covered)

@@ -7,6 +7,7 @@ folder that the variable EXPERIMENT_DATA names. The others are simulated.
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from experiments.campaigns import Duels, Rows, Run, Tallies, World, campaign
 from experiments.claims import Claim, at_most
 
 RUNS, SIDE_RUNS, DELTA = 200, 100, 0.05
-LOOKS = (1, 4, 10)  # the rounds after which the forecast is put to the test
+LOOKS = (1, 4, 10)  # the runs take turns to forecast after these rounds
 ROUNDS = 20  # about how many batches an experiment takes
 
 
@@ -90,7 +91,8 @@ def replay(name: str, values: list[float], chances: np.ndarray) -> Iterator[Clai
 
 
 def _campaigns(world: Callable[[], World], batch: int, runs: int, equal: bool = False) -> list[Run]:
-    return [campaign(world(), batch, seed, equal=equal, looks=LOOKS) for seed in range(runs)]
+    looks = zip(range(runs), cycle(LOOKS))
+    return [campaign(world(), batch, seed, equal=equal, look=look) for seed, look in looks]
 
 
 def _judge(name: str, runs: list[Run], detail: str) -> Iterator[Claim]:
@@ -102,19 +104,16 @@ def _judge(name: str, runs: list[Run], detail: str) -> Iterator[Claim]:
         wrong < DELTA * len(runs),
         detail,
     )
-    hits = [[run.covered[look] for run in runs if look in run.covered] for look in LOOKS]
-    overall = np.concatenate(hits).mean()
-    each = (f"{np.mean(h):.0%} ({_interval(sum(h), len(h))})" for h in hits)
-    detail = f"after rounds {LOOKS}: {', '.join(each)}"
-    yield Claim(f"{name}: covered", f"{overall:.0%}", "70% to 90%", 0.7 <= overall <= 0.9, detail)
+    parts = (runs[first :: len(LOOKS)] for first in range(len(LOOKS)))
+    hits = [[run.covered for run in part if run.covered is not None] for part in parts]
+    test = binomtest(sum(map(sum, hits)), sum(map(len, hits)))
+    each = ", ".join(f"{sum(part)}/{len(part)}" for part in hits)
+    detail = "{:.0%} to {:.0%}; ".format(*test.proportion_ci()) + f"after rounds {LOOKS}: {each}"
+    held = 0.7 <= test.statistic <= 0.9
+    yield Claim(f"{name}: covered", f"{test.statistic:.0%}", "70% to 90%", held, detail)
 
 
 def _samples(runs: list[Run]) -> str:
     samples = np.array([run.samples for run in runs])
     margin, capped = 1.96 * samples.std(ddof=1) / len(runs) ** 0.5, sum(run.capped for run in runs)
     return f"{samples.mean():,.0f} ± {margin:,.0f} samples, {capped} capped,"
-
-
-def _interval(hits: int, trials: int) -> str:
-    low, high = binomtest(hits, trials).proportion_ci()
-    return f"{100 * low:.0f}–{high:.0%}"

@@ -1,5 +1,6 @@
 """The options of `allocate`, and the order of its steps."""
 
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,8 +12,9 @@ from allocation.cli import figure, page, problem
 from allocation.cli.batches import check_batch_file, save_batch
 from allocation.cli.report import Plans, print_json, print_report
 from allocation.cli.saving import check_outputs, check_suffix
-from allocation.planning.deciding import Settings, decide
+from allocation.planning.deciding import decide
 from allocation.planning.duelling import DuelModel
+from allocation.planning.settings import Settings
 from allocation.tables import Family
 from allocation.tables.example import example_file
 from allocation.tables.limits import MAX_MEGABYTES
@@ -37,7 +39,7 @@ def allocate(
     file: Annotated[Path | None, typer.Argument(help=FILE_HELP, metavar="FILE")] = None,
     example: Annotated[bool, typer.Option("--example", help="Use a built-in table.")] = False,
     confidence: Annotated[
-        float | None, _decision("How sure a stop must be. Default: 0.95.", "LEVEL")
+        str | None, _decision("How sure a stop must be. Default: 0.95.", "LEVEL")
     ] = None,
     delta: Annotated[float | None, _decision("Or the chance of error, such as 1e-9.")] = None,
     batch: Annotated[int | None, _decision("Split the next N samples among the arms.", "N")] = None,
@@ -110,8 +112,8 @@ def allocate(
     settings: dict[str, Any] = {
         "query": question.query([control or ""]),
         "control": control,
-        "confidence": 0.95 if confidence is None else confidence,
         "delta": delta,
+        **_confidence(confidence),
         "batch": batch,
         "family": family,
         "sd": _per_arm(sd, "--sd"),
@@ -166,6 +168,18 @@ def _plan_for_means(means: str, sd: str | None, settings: dict[str, Any]) -> al.
     arms = Summary(tuple(map(str, range(model.actions))), unknown, model.means, unknown)
     settings = settings | {"family": family, "sd": getattr(model, "sd", None)}
     return decide(arms, Settings(**settings), {})
+
+
+def _confidence(text: str | None) -> dict[str, float]:
+    """The level; and its distance from 1, if a float would lose that."""
+    if text is None:
+        return {}
+    scale = 100 if text.endswith("%") else 1
+    level = problem.parse_numbers(text.removesuffix("%"), "--confidence")
+    if len(level) > 1:
+        raise ValueError(f"--confidence takes one number, such as 0.95, not {quoted(text)}")
+    delta = float(1 - Decimal(text.removesuffix("%")) / scale)
+    return {"delta": delta} if 0 < delta < 1e-9 else {"confidence": float(level[0]) / scale}
 
 
 def _per_arm(text: str | None, option: str) -> Any:

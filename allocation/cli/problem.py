@@ -13,7 +13,7 @@ import typer
 import allocation as al
 from allocation.interface import Floats, Objective
 from allocation.models import Arms
-from allocation.planning.deciding import for_each_arm, place_of_control
+from allocation.planning.settings import for_each_arm, place_of_control
 from allocation.planning.words import describe
 from allocation.tables import Family
 from allocation.tables.hints import flag

@@ -5,9 +5,10 @@ from typing import Any
 
 from allocation.interface import Objective
 from allocation.models import as_query
-from allocation.planning.deciding import PerArm, Settings, decide
+from allocation.planning.deciding import decide
 from allocation.planning.duelling import DuelModel
 from allocation.planning.result import Plan
+from allocation.planning.settings import PerArm, Settings
 from allocation.queries import Query
 from allocation.tables.families import Family
 from allocation.tables.hints import Hints

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from allocation.compiled import kernel
 from allocation.interface import Floats, Ints
 
 
@@ -49,7 +50,9 @@ class Separate(Budget):
         swap = degrees[arms[0]] > degrees[arms[1]]
         arms, noise = np.where(swap, arms[::-1], arms), np.where(swap, noise[::-1], noise)
 
-        hubs = self._hub_counts(arms, noise, targets)
+        order = np.argsort(arms[1], kind="stable")
+        arms, noise, targets = arms.take(order, 1), noise.take(order, 1), targets[order]
+        hubs = _hub_counts(self.counts, self.costs, arms, noise, targets)
         counts = np.maximum(hubs, self._least(arms[:1], noise, targets, hubs[arms[1:]]))
         if degrees[arms[0]].max(initial=0) > 1:
             # Neighbouring stars oversupply each other. Halfway to its least, each arm stays enough.
@@ -67,25 +70,6 @@ class Separate(Budget):
     def after(self, extra: Floats) -> Self:
         return replace(self, counts=self.counts + extra)
 
-    def _hub_counts(self, arms: Ints, noise: Floats, targets: Floats) -> Floats:
-        """Sample each hub until one more sample saves its leaves less than it costs."""
-        hubs, star = np.unique(arms[1], return_inverse=True)
-        savings = self.costs[arms[0]] * noise[0] * noise[1]
-        content = noise[0] / self.counts[arms[0]]
-        low, high = np.zeros(len(hubs)), 1 / self.counts[hubs]  # bisect on 1/count
-        with np.errstate(divide="ignore"):
-            np.minimum.at(high, star, targets / noise[1])
-        costs = self.costs[hubs]
-        for _ in range(36):
-            middle = (low + high) / 2
-            room = targets - noise[1] * middle[star]
-            saved = np.bincount(star, savings / (room * room) * (room < content), len(hubs))
-            more = saved * middle * middle > costs
-            low, high = np.where(more, low, middle), np.where(more, middle, high)
-        counts = self.counts.copy()
-        counts[hubs] = 1 / low
-        return counts
-
     def _least(self, arms: Ints, noise: Floats, targets: Floats, partners: Floats) -> Floats:
         """The fewest samples of each of `arms` that suffice beside their partners' counts."""
         room = targets - noise[::-1][: len(arms)] / partners
@@ -93,6 +77,31 @@ class Separate(Budget):
         needs = noise[: len(arms)] / np.maximum(room, 1e-12 * targets)
         np.maximum.at(counts, arms.ravel(), needs.ravel())
         return counts
+
+
+@kernel
+def _hub_counts(
+    counts: Floats, costs: Floats, arms: Ints, noise: Floats, targets: Floats
+) -> Floats:
+    """Sample each hub until one more sample saves its leaves less than it costs.
+
+    The two rows are the leaves and their hubs, with each hub's contrasts side by side.
+    """
+    result, end = np.empty(len(counts)), 0
+    for arm in range(len(counts)):
+        start, low, high = end, 0.0, 1 / counts[arm]  # bisect on 1/count
+        while end < len(targets) and arms[1, end] == arm:
+            high = min(high, targets[end] / noise[1, end])
+            end += 1
+        for _ in range(40 if end > start else 0):
+            middle, saved = (low + high) / 2, 0.0
+            for x in range(start, end):
+                leaf, room = arms[0, x], targets[x] - noise[1, x] * middle
+                if room * counts[leaf] < noise[0, x]:
+                    saved += costs[leaf] * noise[0, x] * noise[1, x] * (middle / room) ** 2
+            low, high = (low, middle) if saved > costs[arm] else (middle, high)
+        result[arm] = 1 / low if end > start else counts[arm]
+    return result
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from allocation.tables.limits import check_count
 from allocation.tables.summary import Summary
 from allocation.wording import listing, quoted
 
-MOST_SOLVED = 64  # arms; the solver's time grows as the sixth power
+MOST_SOLVED = 64  # arms; beyond that the solver takes too long for what it adds
 
 
 class DuelModel(StrEnum):
@@ -103,7 +103,7 @@ class Duelling(Design):
 
     def verdict(self, query: Query, delta: float) -> Verdict:
         found = self.record.evidence(delta)
-        if found.answer is None or self.piece.any():
+        if found.answer != query.lead(self.means) or self.piece.any():
             return Verdict(-math.inf, query.ranked(self.means).tolist())
         return read_evidence(found)
 
@@ -144,16 +144,16 @@ class Scores(Duelling):
         record = BradleyTerryObservations(len(arms.names), query)
         super().__init__(arms, record, costs)
         scores = record.fit().scores
-        self.means = (scores - scores.mean()).round(6) + 0.0
+        self.means = (scores - scores.mean()).round(5) + 0.0
         # The fit's curvature is a weighted Laplacian of the duels, plus the prior's.
         weights = np.zeros((len(scores), len(scores)))
         weights[*self.pairs.T] = self.counts / self._noise(np.subtract(*scores[self.pairs.T]))
         weights += weights.T
         curvature = np.diag(weights.sum(axis=1) + 1 / PRIOR_SD**2) - weights
         self.covariance = np.linalg.inv(curvature) - PRIOR_SD**2 / len(scores)
-        self.toll = 1 + np.linalg.slogdet(curvature * PRIOR_SD**2)[1] / 2 / math.log(
-            20 * len(scores)
-        )
+        # The pooled test pays for learning every score, on top of a bar near log(20 K).
+        learning = np.linalg.slogdet(curvature * PRIOR_SD**2)[1] / 2
+        self.toll = 1 + learning / math.log(20 * len(scores))
 
     def notes(self, query: Query) -> list[str]:
         contrasts = every_contrast(query, self.means)

@@ -40,7 +40,9 @@ class Rated(Independent):
         found = record.evidence(STAKE * delta)
         by_laws = Verdict(found.margin / TOLL, read_evidence(found).doubtful)
         return (
-            by_laws if found.answer is not None and by_laws.margin > by_means.margin else by_means
+            by_laws
+            if found.answer == query.lead(self.means) and by_laws.margin > by_means.margin
+            else by_means
         )
 
     def noise(self, arms: Ints, means: Floats, moves: Floats) -> Floats:

@@ -18,6 +18,8 @@ TOTALS = "arm,trials,successes / "
         ("", TOTALS + "A,3,3 / B,3,0", False),
         ("", TOTALS + "A,1000,600 / B,1000,500", True),
         ("--confidence 0.99999", TOTALS + "A,1000,600 / B,1000,500", False),
+        ("--confidence 0.99999999999999999999", TOTALS + "A,1000,600 / B,1000,500", False),
+        ("--confidence 90%", TOTALS + "A,1000,600 / B,1000,500", True),
         ("--delta 1e-20", TOTALS + "A,1000,600 / B,1000,500", False),
         ("", TOTALS + "A,1000,600 / B,1000,300 / C,0,0", False),
         ("", TOTALS + "A,0,0 / B,0,0", False),

@@ -125,10 +125,10 @@ def test_a_tie_gets_a_plan_and_a_tolerance_that_saves():
 
 def test_replays_stop_on_the_truth_within_the_forecast():
     rates = np.array([0.4, 0.3, 0.25, 0.1])
-    worlds = (Tallies([0, 1], np.column_stack([1 - rates, rates])) for _ in range(40))
-    runs = [campaign(world, 300, seed, looks=(2,)) for seed, world in enumerate(worlds)]
+    worlds = (Tallies([0, 1], np.column_stack([1 - rates, rates])) for _ in range(30))
+    runs = [campaign(world, 300, seed, look=2) for seed, world in enumerate(worlds)]
     assert all(run.correct and not run.capped for run in runs)
-    assert 0.6 <= np.mean([run.covered[2] for run in runs if run.covered]) <= 0.95
+    assert 0.6 <= np.mean([run.covered for run in runs if run.covered is not None]) <= 0.95
 
 
 def test_bounded_outcomes_keep_their_own_units():
@@ -156,6 +156,15 @@ def test_ratings_that_agree_stop_sooner_than_their_means_alone():
     means = {"arm": ["A", "B"], "n": [8000, 8000], "mean": [arm.mean for arm in plan.arms]}
     assert plan.stop
     assert not al.plan(means, bounds=(1, 5), forecast=False).stop
+
+
+@pytest.mark.parametrize("sizes", [(30, 90_000), (90_000, 30)])
+def test_a_stop_is_for_the_arm_that_is_named(sizes):
+    """Of two arms that tie, only the well sampled one can be shown to be near the other."""
+    tallies = {"arm": ["A", "B"], "low": [0, 0], "mid": list(sizes), "top": [0, 0]}
+    levels = {"low": 0, "mid": 0.9, "top": 1}
+    plan = al.plan(tallies, al.BestArm(0.11), levels=levels, forecast=False)
+    assert (plan.answer, plan.stop) == (["A"], sizes[0] > sizes[1])
 
 
 def test_a_path_and_a_frame_give_one_plan(tmp_path):

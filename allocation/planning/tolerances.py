@@ -1,0 +1,35 @@
+"""What accepting a nearly best answer would save."""
+
+import math
+
+import numpy as np
+
+from allocation.planning.contrasts import nearest_contrasts
+from allocation.planning.design import Design, amended
+from allocation.planning.forecast import forecast
+from allocation.planning.result import Tolerance
+from allocation.queries import BestArm, BestK, Query
+
+
+def may_tolerate(query: Query) -> bool:
+    return isinstance(query, BestArm | BestK) and not query.epsilon
+
+
+def tolerances(design: Design, query: Query, delta: float) -> tuple[Tolerance, ...]:
+    """Two round tolerances, of about one and three standard errors of the closest contest."""
+    if not (may_tolerate(query) and design.takes_epsilon):
+        return ()
+    contrasts = nearest_contrasts(query, design.means)
+    known = np.flatnonzero(design.seen[contrasts.arms].all(axis=0))
+    if not len(known):
+        return ()
+    closest = known[contrasts.gaps(design.means)[known].argmin()]
+    error = math.sqrt(design.budget(contrasts, design.means).variances[closest])
+    found = []
+    for epsilon in (float(f"{multiple * error:.1g}") for multiple in (1, 3)):
+        tolerant = amended(query, epsilon=epsilon)
+        margin = design.verdict(tolerant, delta).margin
+        found.append(
+            Tolerance(epsilon, margin >= 0, forecast(design, tolerant, delta, margin, 0.5))
+        )
+    return tuple(found)

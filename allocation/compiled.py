@@ -83,9 +83,10 @@ def bare_kernel(loop: F) -> F:
     """A `kernel` in which nothing allocates but an `allocating` formula.
 
     It skips numba's reference counts, which cost more than a step of a sampling rule. Only the
-    entry keeps them, or each call would leak its random generator.
+    entry keeps them, or each call would leak its random generator. Generics that it calls are
+    inlined.
     """
-    body = register_jitable(forceinline=False, _nrt=False, **OPTIONS)(loop)
+    body = register_jitable(forceinline=True, _nrt=False, **OPTIONS)(loop)
     entry = types.FunctionType(_entry.__code__, {"_body": body, "__name__": loop.__module__})
     return cast(F, kernel(functools.update_wrapper(entry, loop)))
 

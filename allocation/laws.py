@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from allocation.compiled import generic
+from allocation.compiled import allocating, generic
 from allocation.interface import Floats
 
 Law = Any
@@ -102,7 +102,7 @@ class BernoulliLaw(NamedTuple):
 
 class PoissonLaw(NamedTuple):
     def outcome(self, arm: int, mean: float, rng: Generator) -> float:
-        return float(rng.poisson(mean))
+        return _poisson(mean, rng)
 
     def posterior(self, arm: int, mean: float, count: float, rng: Generator) -> float:
         return rng.standard_gamma(1 + count * mean) / count
@@ -114,6 +114,11 @@ class PoissonLaw(NamedTuple):
         from scipy.stats import gamma
 
         return gamma.logpdf(points, 1 + counts * means, scale=1 / counts)
+
+
+@allocating
+def _poisson(mean: float, rng: Generator) -> float:
+    return float(rng.poisson(mean))  # numba's sampler builds a list
 
 
 class ExponentialLaw(NamedTuple):

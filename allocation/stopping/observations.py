@@ -97,9 +97,8 @@ class ArmObservations(Observations):
         means[self.counts == 0] = seen[self.query.ranked(seen)[-1]] if len(seen) else 0.5
         if self.sd is not None:
             return Gaussian(means, self.sd)
-        if issubclass(self.family, GaussianUnknownSd):
-            return GaussianUnknownSd(means, self._spread(means))
-        return self.family(means)
+        noise = [self._spread(means)] if self.family is GaussianUnknownSd else []
+        return self.family(means, *noise)
 
     def _spread(self, means: Floats) -> Floats:
         """Outcomes that all agree don't show that an arm is free of noise: lend it the others'."""

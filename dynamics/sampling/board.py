@@ -11,7 +11,7 @@ import numpy as np
 
 from allocation.arms import layouts
 from allocation.arms.layouts import Shape, Standing
-from allocation.arms.levels import Term, price, score_at
+from allocation.arms.levels import Row, Term, price, score_at
 from allocation.arms.rows import deepest, depth, likeliest, top_scores
 from allocation.arms.terms import ROW, TERM, Records
 from allocation.compiled import formula, generic, inlined
@@ -162,6 +162,25 @@ def contestants(board: Board, x: int) -> tuple[int, int]:
     return board.terms[row["challenger"]]["arm"], board.terms[leader]["arm"]
 
 
+@generic
+def doubtful(board: Board, x: int) -> int:
+    """An arm of a pool that h^x ignores, though it may owe its place to luck; or -1.
+
+    Were it really no better than the challenger, another answer would be easier to prove.
+    """
+    row, terms = board.rows[x], board.terms
+    low, rival = top_scores(terms, row)[0], board.counts[terms[row["challenger"]]["arm"]]
+    for index in range(row["first"] + 1, row["last"]):
+        term = terms[index]
+        above, count = score_at(term, term["mean"]) - low, board.counts[term["arm"]]
+        if above < 0:
+            break
+        near = _paid(board, term, -above) < CAUTION * math.log(rival)
+        if near and count < rival**0.8 and term["arm"] != terms[row["first"]]["arm"]:
+            return term["arm"]
+    return -1
+
+
 @inlined
 def principal(board: Board) -> int:
     """The pitfall with the lowest score."""
@@ -299,8 +318,21 @@ def _weigh(board: Board, x: int) -> bool:
     board.values[x], board.levels[x], board.owns[x] = value, level, own
     board.scores[x] = value + min(board.cautions[a], board.cautions[b])
     board.lowest[x // BLOCK] = -1
-    tolerated = shape.epsilon if shape.kind <= layouts.BEST_K else 0.0
-    return depth(low + tolerated, high, shape) > 0
+    return _outdated(board, row, low, high)
+
+
+@inlined
+def _outdated(board: Board, row: Row, low: float, high: float) -> bool:
+    """Whether the best answer has changed. Where several are right, the old one may still be."""
+    shape = board.shape
+    if shape.kind <= layouts.BEST_K:
+        return low + shape.epsilon > high
+    if shape.kind == layouts.SUBSET:
+        weakest = board.terms[row["last"] - 1]
+        return low > score_at(weakest, weakest["mean"])
+    if shape.kind == layouts.ANY_BELOW and row["first"] < row["last"] and low + high > 0:
+        return True  # another arm is the lowest
+    return depth(low, high, shape) > 0
 
 
 @inlined

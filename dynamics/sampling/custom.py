@@ -11,7 +11,6 @@ from allocation.compiled import bare_kernel
 from allocation.interface import Floats
 from dynamics.sampling import board as boards
 from dynamics.sampling import loop, watch
-from dynamics.sampling.baselines import Uniform
 from dynamics.sampling.board import Board, selection
 
 
@@ -79,7 +78,4 @@ class Bridge:
     begin, is_right = _compiled(loop.begin), _compiled(loop.is_right)
     observe, expect = _compiled(boards.observe), _compiled(boards.expect)
     selection, stops = _compiled(boards.selection), _compiled(watch.stops)
-    lay, _conclude = _compiled(boards.lay), _compiled(loop.conclude)
-
-    def conclude(self, rule: Custom, rng: Generator) -> None:
-        self._conclude(Uniform(rule.memory), rng)
+    lay, conclude = _compiled(boards.lay), _compiled(loop.conclude)

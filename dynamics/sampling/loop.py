@@ -60,11 +60,10 @@ def is_right(board: Board, world: World) -> bool:
 
 
 @generic
-def conclude(board: Board, rule: Rule, rng: Generator) -> None:
-    """Settle on an answer when the samples have run out. Ties are broken at random."""
+def conclude(board: Board, rng: Generator) -> None:
+    """Settle on an answer, less the arms marked in `spare`. Ties are broken at random."""
     for arm in range(len(board.means)):
-        dropped = has_dropped(rule, arm)
-        board.spare[arm] = -board.shape.sign * math.inf if dropped else board.means[arm]
+        board.spare[arm] = -board.shape.sign * math.inf if board.spare[arm] else board.means[arm]
     _shuffle(board.standing.order, rng)
     lay_answer(board, layouts.arrange(board.shape, board.spare, board.standing))
 
@@ -100,56 +99,36 @@ def run(
     rng: Generator,
 ) -> None:
     """Fill a ledger. `marks` are the times to record, and end in one that is never reached."""
+    now, seen, counting = board.now[0], view(rule, board), ledger.detections.shape[1] > 0
     for number in range(len(ledger.times)):
         rule.memory[:] = 0.0
         begin(board, world, rng)
-        mark, stopped = 0, False
-        while not halt[0]:
-            stopped = _advance(
-                rule, board, watch, world, min(limit, marks[mark]), ledger, number, halt, rng
-            )
-            t = board.now[0]["t"]
-            if t >= limit and not stopped:
-                conclude(board, rule, rng)
-            while marks[mark] <= t:
-                if marks[mark] == t:
-                    _note(board, world, ledger, number, mark)
+        mark = 0
+        while True:
+            stopped = stops(board, watch) and consents(rule, board)
+            over = stopped or now["t"] >= limit or halt[0]
+            if over and not stopped:
+                for arm in range(len(board.spare)):
+                    board.spare[arm] = has_dropped(rule, arm)
+                conclude(board, rng)
+            if now["t"] == marks[mark]:
+                _note(board, world, ledger, number, mark)
                 mark += 1
-            if stopped or t >= limit:
+            if over:
                 break
-        ledger.times[number], ledger.stopped[number] = board.now[0]["t"], stopped
+            seen.now[0]["pitfall"] = -1
+            arm = choose(rule, board, rng)
+            if counting and seen.now[0]["pitfall"] >= 0:
+                place = locate(seen, world, seen.now[0]["pitfall"])
+                ledger.detections[number, place] += place >= 0
+            observe(board, arm, draw(world, arm, rng))
+        ledger.times[number], ledger.stopped[number] = now["t"], stopped
         ledger.correct[number] = is_right(board, world)
         for arm in range(len(board.counts)):
             ledger.counts[number, arm] = board.counts[arm]
 
 
 compiled_run = bare_kernel(run)
-
-
-@inlined
-def _advance(
-    rule: Rule,
-    board: Board,
-    watch: Watch,
-    world: World,
-    until: int,
-    ledger: Ledger,
-    number: int,
-    halt: Any,
-    rng: Generator,
-) -> bool:
-    """Sample up to a time, and return whether the run stopped."""
-    seen, counting = view(rule, board), ledger.detections.shape[1] > 0
-    while not (stops(board, watch) and consents(rule, board)):
-        if board.now[0]["t"] >= until or halt[0]:
-            return False
-        seen.now[0]["pitfall"] = -1
-        arm = choose(rule, board, rng)
-        if counting and seen.now[0]["pitfall"] >= 0:
-            place = locate(seen, world, seen.now[0]["pitfall"])
-            ledger.detections[number, place] += place >= 0
-        observe(board, arm, draw(world, arm, rng))
-    return True
 
 
 def plan(rule: Rule, board: Board, arms: Ints, rng: Generator) -> None:

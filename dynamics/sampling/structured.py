@@ -72,7 +72,7 @@ class PlainBoard:
             return bool(self.values.min() >= published.heuristic(t, watch.delta))
         return self.seen.evidence(watch.delta).stop
 
-    def conclude(self, rule: Any, rng: Generator) -> None:
+    def conclude(self, rng: Generator) -> None:
         self._fit()
 
     def is_right(self, world: PlainWorld) -> bool:

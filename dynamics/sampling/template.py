@@ -11,6 +11,7 @@ from allocation.interface import Floats
 from dynamics.sampling.board import (
     Board,
     contestants,
+    doubtful,
     holder,
     lay_answer,
     least,
@@ -111,6 +112,9 @@ class Template(NamedTuple):
         if self.selects != GREEDY and own >= 0:
             challenger, leader = contestants(board, x)
             return challenger if rng.random() * whole < own else leader
+        arm = doubtful(board, x) if self.explores and board.now[0]["pooled"] else -1
+        if arm >= 0:
+            return arm
         selection(board, x, board.spare)
         if self.selects == GREEDY:
             return most(board.spare)

@@ -15,11 +15,15 @@ NAMES = {
     "speed": "time and memory of the solver against baselines",
     "sweep": "certificates for 20,000 random instances",
     "flow-speed": "the sliding IDS flow against fixed-step Euler",
+    "rules": "stopping times against Garivier and Kaufmann's table, and the price of the proof",
+    "errors": "the default stopping rule's error rate on hard cases",
+    "limits": "kkt-ids against 1/Γ*, the ids flow and μ*",
+    "simulator-speed": "the simulator's time for each sample, memory, and use of two cores",
 }
 
 
 def main() -> int:
-    listing = "\n".join(f"  {name:12}{summary}" for name, summary in NAMES.items())
+    listing = "\n".join(f"  {name:18}{summary}" for name, summary in NAMES.items())
     parser = argparse.ArgumentParser(
         "python -m experiments", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -3,11 +3,7 @@
 Each timing includes building the model and the query, and the certificate.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -17,7 +13,7 @@ import numpy as np
 import allocation as al
 from experiments.baselines import direct_cvxpy, nested_root_finding
 from experiments.claims import Claim, at_least, at_most
-from experiments.timing import against, race
+from experiments.timing import against, peak_megabytes, race, run_python
 
 
 def spread(arms: int) -> np.ndarray:
@@ -73,30 +69,19 @@ def growth(family: str, kind: str, arms: int, times: float, megabytes: float) ->
     work = f"{family} {kind}, K={10 * arms:,}"
     yield at_most(f"{work}, time over K={arms:,}", large / small, times, "×", against(large, small))
 
-    # Linux resets this peak in a new process, unlike the one that getrusage reports.
     code = f"from experiments.speed import *; solve({family!r}, {kind!r}, spread({10 * arms}))"
-    status = _python(f"{code}; print(open('/proc/self/status').read())")[1]
-    peak = int(status.split("VmHWM:")[1].split()[0]) / 1000
-    yield at_most(f"{work}, peak memory of the process", peak, megabytes, " MB")
+    yield at_most(f"{work}, peak memory of the process", peak_megabytes(code), megabytes, " MB")
 
 
 def start_up(kind: str, problem: str) -> Iterator[Claim]:
     code = f"import allocation as al; al.solve({problem})"
     with tempfile.TemporaryDirectory() as cache:
-        first = _python(code, NUMBA_CACHE_DIR=cache)[0]
+        first = run_python(code, NUMBA_CACHE_DIR=cache)[0]
         later, imports = race(
-            partial(_python, code, NUMBA_CACHE_DIR=cache),
-            partial(_python, "import numba, scipy.optimize"),
+            partial(run_python, code, NUMBA_CACHE_DIR=cache),
+            partial(run_python, "import numba, scipy.optimize"),
             rounds=4,
         )
     for name, seconds, target in ("first ever", first, 15), ("later", later, 2):
         work = f"A process that solves {kind}, {name}, over imports"
         yield at_most(work, seconds / imports, target, "×", against(seconds, imports))
-
-
-def _python(code: str, **variables: str) -> tuple[float, str]:
-    start = time.perf_counter()
-    output = subprocess.check_output(
-        [sys.executable, "-c", code], env=os.environ | variables, text=True
-    )
-    return time.perf_counter() - start, output

@@ -1,5 +1,9 @@
 """Fair timings on a shared machine."""
 
+import os
+import subprocess
+import sys
+import time
 import timeit
 from collections.abc import Callable
 
@@ -18,6 +22,22 @@ def against(first: float, second: float) -> str:
     return f"{_duration(first)} against {_duration(second)}"
 
 
+def run_python(code: str, **variables: str) -> tuple[float, str]:
+    """The seconds that a new process takes, and what it prints."""
+    start = time.perf_counter()
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | variables, text=True
+    )
+    return time.perf_counter() - start, output
+
+
+def peak_megabytes(code: str) -> float:
+    """Linux resets this peak in a new process, unlike the one that getrusage reports."""
+    status = run_python(f"{code}; print(open('/proc/self/status').read())")[1]
+    return int(status.split("VmHWM:")[1].split()[0]) / 1000
+
+
 def _duration(seconds: float) -> str:
-    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    units = (1, "s"), (1e3, "ms"), (1e6, "µs"), (1e9, "ns")
+    scale, unit = next((each for each in units if seconds * each[0] >= 1), units[-1])
     return f"{seconds * scale:.3g} {unit}"

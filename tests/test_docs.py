@@ -7,7 +7,15 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "docs/solving.md", "docs/plots.md", "docs/flows.md"]
+PAGES = [
+    "README.md",
+    "docs/solving.md",
+    "docs/plots.md",
+    "docs/flows.md",
+    "docs/stopping.md",
+    "docs/simulating.md",
+    "docs/experiments.md",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

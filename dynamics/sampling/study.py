@@ -2,9 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -89,14 +89,12 @@ class Study:
             return len(part.times)
 
         block(0, 0)  # compile here, where Ctrl-C can reach it
-        starts, stops = range(0, runs, size), range(size, runs + size, size)
-        with ThreadPoolExecutor(threads) as pool:
-            try:
-                for done in (pool.map if self.compiled else map)(block, starts, stops):
-                    advance(done)
-            finally:
-                halt[0] = True
-                pool.shutdown(cancel_futures=True)
+        blocks = [partial(block, start, start + size) for start in range(0, runs, size)]
+        if self.compiled:
+            _in_threads(blocks, threads, halt, advance)
+        else:
+            for job in blocks:
+                advance(job())
         return ledger
 
     @cached_property
@@ -146,3 +144,18 @@ class Study:
             path_correct=np.full((runs, marks), math.nan),
             detections=np.zeros((runs, pitfalls), int),
         )
+
+
+def _in_threads(
+    jobs: Iterable[Callable[[], int]], threads: int, halt: Any, advance: Callable[[int], None]
+) -> None:
+    """On an error or Ctrl-C, `halt` ends the jobs that are running."""
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for future in [pool.submit(job) for job in jobs]:
+                while not wait([future], 0.1).done:
+                    pass  # an endless wait is deaf to Ctrl-C on some systems
+                advance(future.result())
+        finally:
+            halt[0] = True
+            pool.shutdown(cancel_futures=True)

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import allocation as al
+import dynamics
 from dynamics.cli import main
 
 
@@ -10,8 +12,8 @@ from dynamics.cli import main
 def explore(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
 
-    def run(options):
-        monkeypatch.setattr(sys, "argv", ["explore", "flow", *options.split()])
+    def run(options, command="flow"):
+        monkeypatch.setattr(sys, "argv", ["explore", command, *options.split()])
         with pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code or 0, " ".join("".join(capsys.readouterr()).split())
@@ -58,3 +60,31 @@ def test_bad_input_gets_one_line(explore, options, words):
     assert status == 2
     assert out.startswith("explore: ")
     assert words in out
+
+
+COINS = "--means 0.7,0.5,0.2 --family bernoulli --runs 100"
+
+
+def test_compare_ranks_rules_and_counts_capped_runs(explore):
+    status, text = explore(
+        f"{COINS} --rules uniform,KKT-IDS --max-samples 500 --plot t.png", "compare"
+    )
+    alone = dynamics.simulate(al.Bernoulli([0.7, 0.5, 0.2]), runs=100, max_samples=500)
+    assert status == 0
+    assert f"kkt-ids {alone.samples:.0f} 1.00 {alone.capped.sum()} " in text
+    assert text.index("kkt-ids") < text.index("uniform")
+    assert Path("t.png").stat().st_size > 5000
+
+
+def test_compare_ranks_by_error_on_a_budget(explore):
+    status, text = explore(f"{COINS} --rules uniform,kkt-ids --budget 60", "compare")
+    assert (status, "Rule Error" in text) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [("", "give --means"), (f"{COINS} --rules best", "rule must be"), ("--means 1,1", "tied")],
+)
+def test_compare_names_bad_input(explore, options, cause):
+    status, text = explore(options, "compare")
+    assert (status, cause in text) == (2, True)

@@ -56,3 +56,25 @@ def test_lyapunov_values_are_on_a_log_scale(path, ax):
 def test_a_portrait_needs_three_arms():
     with pytest.raises(ValueError, match="three arms"):
         plots.plot_portrait(dynamics.flow(al.Gaussian([1, 0])))
+
+
+def test_stopping_times_stand_against_the_lower_bound(ax):
+    result = dynamics.simulate(MODEL, delta=0.1, runs=20, max_samples=1000)
+    plots.plot_stopping_times(result, al.solve(MODEL), ax=ax)
+    bound = ax.collections[0].get_segments()[0][0, 0]
+    assert bound == pytest.approx(0.8 * np.log(9) * al.solve(MODEL).characteristic_time)
+    assert f"{result.capped.sum()} capped" in ax.get_yticklabels()[0].get_text()
+
+
+def test_paths_are_medians_beside_the_flow(path, ax):
+    result = dynamics.simulate(MODEL, budget=1000, record=[10, 100, 1000], runs=9)
+    plots.plot_paths(result, path, ["$a$", "_b", "c"], ax=ax)
+    assert_allclose(ax.lines[0].get_ydata(), np.median(result.path.p[..., 0], axis=0))
+    assert ax.lines[2].get_ydata()[0] == pytest.approx(0.1)
+    assert [text.get_text() for text in ax.get_legend().get_texts()][:2] == ["$a$", "_b"]
+
+
+def test_an_error_curve_is_in_order_of_budget(ax):
+    results = [dynamics.simulate(MODEL, budget=budget, runs=200) for budget in (100, 10)]
+    plots.plot_error_curve(results, ax=ax)
+    assert_allclose(ax.lines[0].get_xydata(), [(r.budget, r.error.mean) for r in results[::-1]])

@@ -62,7 +62,8 @@ class Experiment:
             self._seen.summarise(counts, means, sums, sample_sd)
         self.delta = validation.number("delta", delta, validation.RISK)
         self.rule, self.threshold = rule, threshold
-        self._rng = np.random.default_rng(seed)
+        # A stream apart: a caller who draws outcomes with the same seed would echo the choices.
+        self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[2**31]))
         self._pending = np.zeros(len(self._seen.counts))
         chooser, board = self._assemble()
         self._memory, self._notes = chooser.memory, dict[str, Any]()

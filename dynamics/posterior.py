@@ -28,7 +28,7 @@ MOST_CENTRES = 32
 def log_posterior_error(model: Arms, query: Any, counts: ArrayLike, seed: Any = 0) -> float:
     """log P(the answer at the sample means `model` is wrong | data), under a flat prior.
 
-    It is a Monte Carlo estimate, good to about 0.1 at any size.
+    It is a Monte Carlo estimate, good to about 0.1, or to a part in 10,000 if that is more.
     """
     from scipy.special import logsumexp
 

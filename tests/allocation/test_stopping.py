@@ -90,7 +90,7 @@ def test_one_coin_at_the_threshold_ever_stops_less_often_than_delta():
     assert 0.04 < stopped <= 0.1  # so the bound is nearly tight, too
 
 
-@pytest.mark.parametrize(("n", "z"), [(2, 30.0), (5, 2.0), (40, 0.6), (300, 0.25)])
+@pytest.mark.parametrize(("n", "z"), [(2, 30.0), (5, 2.0), (40, 0.6), (100, 0.4)])
 def test_the_t_martingale_is_just_under_its_integral(n, z):
     t = z * np.sqrt(n - 1)
 

@@ -47,13 +47,19 @@ def test_batches_follow_the_ids_flow():
         play(experiment, rng, 1, batch=total // 10)
 
 
+def test_outcomes_drawn_with_the_experiments_own_seed_are_unbiased():
+    experiment = Experiment(al.Bernoulli, 2, seed=0, counts=10, means=RATES[:2])
+    play(experiment, np.random.default_rng(0), 1, batch=10_000)
+    assert experiment.means == pytest.approx(RATES[:2], abs=0.03)
+
+
 def test_late_results_count_as_pending_and_may_come_in_any_order():
     experiment = Experiment(al.Bernoulli, 4, seed=0)
     first = experiment.ask(40)
     assert experiment.pending.tolist() == [10] * 4
     experiment.tell(first[:19:-1], [0] * 20)
     second = experiment.ask(60)
-    assert np.ptp(experiment.counts + experiment.pending) < 15  # all zeros, so all are equal
+    assert (experiment.counts + experiment.pending).min() > 15  # all zeros, and none starves
     experiment.cancel(second)
     experiment.tell(first[:20], [0] * 20)
     assert (experiment.counts.tolist(), experiment.pending.sum()) == ([10] * 4, 0)

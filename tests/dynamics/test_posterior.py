@@ -12,7 +12,7 @@ from tests.dynamics.test_simulate import QUERIES
 @pytest.mark.parametrize("n", [2, 50, 5000, 500_000])
 def test_two_gaussians_have_a_closed_form(n):
     found = dynamics.log_posterior_error(al.Gaussian([1, 0.5], [1, 2]), None, [n, 2 * n])
-    assert found == pytest.approx(stats.norm.logsf(0.5 / np.sqrt(3 / n)), abs=0.3)
+    assert found == pytest.approx(stats.norm.logsf(0.5 / np.sqrt(3 / n)), abs=0.2, rel=1e-4)
 
 
 def test_three_coins_match_quadrature_deep_in_the_tail():
@@ -31,7 +31,7 @@ def test_three_coins_match_quadrature_deep_in_the_tail():
 
 @pytest.mark.parametrize("query", QUERIES, ids=repr)
 def test_every_query_matches_plain_draws(query):
-    means, counts = np.array([0.8, 0.6, 0.4, 0.2]), np.array([60, 90, 80, 70])
+    means, counts = np.array([0.8, 0.6, 0.4, 0.2]), np.array([30, 45, 40, 35])
     draws = np.random.default_rng(0).normal(means, 0.6 / np.sqrt(counts), (400_000, 4))
     plain = np.mean(margin(query, query.lead(means), draws) < 0)
     found = dynamics.log_posterior_error(al.Gaussian(means, 0.6), query, counts)
@@ -39,7 +39,7 @@ def test_every_query_matches_plain_draws(query):
 
 
 def test_along_a_path_it_falls_at_the_optimal_rate():
-    model = al.Gaussian([1, 0.5, 0])
+    model = al.Bernoulli([0.7, 0.5, 0.3])
     path = dynamics.simulate(model, budget=20_000, posterior=True, runs=10).path
     assert -path.log_posterior_error.mean() / 20_000 == pytest.approx(
         al.solve(model).gamma, rel=0.05

@@ -8,6 +8,7 @@ also runs under ``NUMBA_DISABLE_JIT=1``.
 
 import functools
 import hashlib
+import inspect
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -80,22 +81,17 @@ def kernel(loop: F) -> F:
 
 
 def bare_kernel(loop: F) -> F:
-    """A `kernel` in which nothing allocates but an `allocating` formula.
+    """A `kernel` in which generics are inlined, and only an `allocating` formula may allocate.
 
-    It skips numba's reference counts, which cost more than a step of a sampling rule. Only the
-    entry keeps them, or each call would leak its random generator. Generics that it calls are
-    inlined.
+    It skips numba's reference counts, which cost more than a step of a sampling rule. A thin entry
+    keeps them, or each call would leak its random generator. The entry names each argument: with
+    ``*args``, numba would work out all their types again at each call, in half a millisecond.
     """
     body = register_jitable(forceinline=True, _nrt=False, **OPTIONS)(loop)
-    entry = types.FunctionType(_entry.__code__, {"_body": body, "__name__": loop.__module__})
+    names = ", ".join(inspect.signature(loop).parameters)
+    code = compile(f"lambda {names}: body({names})", inspect.getfile(loop), "eval")
+    entry = eval(code, {"body": body, "__name__": loop.__module__})
     return cast(F, kernel(functools.update_wrapper(entry, loop)))
-
-
-_body: Any
-
-
-def _entry(*args: Any) -> Any:
-    return _body(*args)  # noqa: F821
 
 
 @functools.cache

@@ -162,7 +162,7 @@ class Experiment:
         settings = {"delta": state["delta"], "threshold": state["threshold"]}
         seen = states.unpack(state["observations"])
         self = cls(seen, state["names"], rule=rule or state["rule"], **settings)
-        self._memory, self._pending = np.array(state["memory"]), np.array(state["pending"])
+        self._memory, self._pending = (np.array(state[key], float) for key in ("memory", "pending"))
         self._notes, self._verdict, generator = state["notes"], state["verdict"], state["generator"]
         words = {key: int(word, 16) for key, word in generator["state"].items()}
         self._rng.bit_generator.state = generator | {"state": words}

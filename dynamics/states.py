@@ -53,4 +53,6 @@ def unpack(packed: dict[str, Any]) -> Observations:
 
 
 def _checksum(state: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()[:16]
+    """It ignores layout, the order of keys, and whether 70.0 is written as 70."""
+    plain = json.loads(json.dumps(state), parse_int=float)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

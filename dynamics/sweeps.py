@@ -98,17 +98,16 @@ def _run(cell: Cell, job: dict[str, Any], threads: int | None) -> tuple[Cell, Si
 
 
 def _digest(job: dict[str, Any]) -> str:
-    """Of all that decides a result. A Python rule counts by its source and what it has captured."""
+    """Of all that decides a result.
+
+    A Python rule is pickled whole, unless it can be imported: then its module's source counts too.
+    """
+    import cloudpickle
     import joblib
 
     rule = job["rule"]
     if callable(rule):
-        source = inspect.getsource(rule if inspect.isfunction(rule) else type(rule))
-        captured = [cell.cell_contents for cell in getattr(rule, "__closure__", None) or ()]
-        rule = (
-            source,
-            captured,
-            getattr(rule, "__defaults__", None),
-            getattr(rule, "__dict__", None),
-        )
+        module = inspect.getmodule(getattr(rule, "func", rule))
+        source = inspect.getsource(module) if module and module.__name__ != "__main__" else ""
+        rule = cloudpickle.dumps(rule), source
     return str(joblib.hash(job | {"rule": rule, "workers": None}))

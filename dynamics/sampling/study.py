@@ -20,6 +20,7 @@ from dynamics.sampling.watch import make_watch
 
 BLOCK_SAMPLES = 2**18  # about so many samples share one generator and one call of compiled code
 LONGEST_RUN = 1e9  # samples of each arm; a longer run needs an explicit cap
+DRAWABLE = validation.Range(0, 1e12, "at most 1e12 for Poisson outcomes to be drawn")
 MOST_NUMBERS = 500_000_000  # in a result: 4 GB
 
 
@@ -37,6 +38,8 @@ class Study:
     ) -> None:
         self.model, self.rule, self.seen = model, rule, model.observations(query)
         self.compiled = isinstance(model, Arms) and not callable(rule)
+        if isinstance(model, al.Poisson):
+            validation.array("means", model.means, DRAWABLE)
         try:
             self.truth: Any = al.pitfalls(model, query)
         except al.TieError:

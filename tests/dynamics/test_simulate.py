@@ -149,6 +149,7 @@ def test_a_result_is_saved_whole(tmp_path):
         (FIRST, {"delta": 0.1, "budget": 10}, "leave out delta"),
         (FIRST, {"delta": 0}, "delta must be"),
         (FIRST, {"budget": 3}, "budget must be"),
+        (al.Poisson([1e30, 1]), {}, "at most 1e12"),
         (FIRST, {"runs": 0}, "runs must be"),
         (FIRST, {"runs": 10**9}, "the limit is"),
         (FIRST, {"budget": 10, "record": [11]}, "record must be"),

@@ -62,7 +62,8 @@ class Experiment:
             self._seen.summarise(counts, means, sums, sample_sd)
         self.delta = validation.number("delta", delta, validation.RISK)
         self.rule, self.threshold = rule, threshold
-        self._rng = np.random.default_rng(seed)
+        # A stream apart: a caller who draws outcomes with the same seed would echo the choices.
+        self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[2**31]))
         self._pending = np.zeros(len(self._seen.counts))
         chooser, board = self._assemble()
         self._memory, self._notes = chooser.memory, dict[str, Any]()
@@ -161,7 +162,7 @@ class Experiment:
         settings = {"delta": state["delta"], "threshold": state["threshold"]}
         seen = states.unpack(state["observations"])
         self = cls(seen, state["names"], rule=rule or state["rule"], **settings)
-        self._memory, self._pending = np.array(state["memory"]), np.array(state["pending"])
+        self._memory, self._pending = (np.array(state[key], float) for key in ("memory", "pending"))
         self._notes, self._verdict, generator = state["notes"], state["verdict"], state["generator"]
         words = {key: int(word, 16) for key, word in generator["state"].items()}
         self._rng.bit_generator.state = generator | {"state": words}

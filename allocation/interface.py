@@ -149,6 +149,8 @@ class Observations(ABC):
 
     counts: Floats
     """How many outcomes each action has had."""
+    arrivals: Floats | None = None
+    """The chance of each context, if they arrive by themselves. Each has a block of the actions."""
 
     @abstractmethod
     def add(self, action: int, outcome: Any) -> None:
@@ -162,6 +164,10 @@ class Observations(ABC):
     def evidence(self, delta: float) -> Evidence:
         """Under any sampling rule, the chance that this ever stops on a wrong answer is ≤ delta."""
 
+    def costs(self) -> Floats | None:
+        """What each action seems to cost, if that varies."""
+        return None
+
     @abstractmethod
     def state(self) -> dict[str, Any]:
         """The design, the query and the statistics, for JSON."""
@@ -174,6 +180,11 @@ class Observations(ABC):
 
 class Model(ABC):
     """A true state of the world, and the actions that sample it."""
+
+    costs: Floats | None = None
+    """What each action costs, if the model says."""
+    arrivals: Floats | None = None
+    """As for `Observations`."""
 
     @property
     @abstractmethod
@@ -192,6 +203,10 @@ class Model(ABC):
     def contenders(self, query: Any, objective: Objective, costs: Floats) -> Iterator[Pitfalls]:
         """As `pitfalls`, less any answer that is known not to be the easiest."""
         return self.pitfalls(query, objective)
+
+    def is_right(self, query: Any, answer: Any) -> bool:
+        """Whether an experiment that ended on this answer was right."""
+        return any(each.answer == answer for each in self.pitfalls(query, "fixed-confidence"))
 
     def draw(self, action: int, rng: np.random.Generator) -> Any:
         """One random outcome of an action."""

@@ -133,7 +133,7 @@ def pose(
         raise ValueError(f"method must be one of {METHODS}, not {method!r}")
     actions = model.actions
     if costs is None:
-        costs = _unit_costs(actions)
+        costs = _unit_costs(actions) if model.costs is None else model.costs
     else:
         costs = validation.array("costs", costs, validation.POSITIVE)
         shape = (*model.batch_shape, actions) if costs.ndim > 1 else (actions,)
@@ -147,7 +147,10 @@ def pose(
         tol = 1e-8 if method == "auto" else 1e-4
     else:
         tol = validation.number("tol", tol, TOLERANCE)
-    query = as_query(query) if isinstance(model, Arms) else query
+    if hasattr(query, "bind"):  # it brings its own pitfalls
+        model = query.bind(model)
+    elif isinstance(model, Arms):
+        query = as_query(query)
     return Problem(model, query, costs, objective, min_share, method, tol)
 
 

@@ -58,4 +58,4 @@ def pitfalls(
     """
     problem = pose(model, query, objective=objective)
     problem.refuse_batch("pitfalls")
-    return next(model.pitfalls(problem.query, objective))
+    return next(problem.model.pitfalls(problem.query, objective))

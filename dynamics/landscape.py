@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import allocation as al
+from allocation.evaluations import lawful
 from allocation.interface import Floats, Objective
 from allocation.problem import pose
 from dynamics.games import Game
@@ -20,6 +21,8 @@ class Landscape:
 
     With costs, a flow divides the spending rather than the samples, and its equations are the same
     in those shares. So `evaluate` and `best` are in shares of the cost.
+
+    Where the shares must obey some laws, the gradients are reduced so that p ∇C_x obeys them too.
     """
 
     def __init__(
@@ -30,7 +33,7 @@ class Landscape:
         problem.refuse_batch("a flow")
         if not 2 <= model.actions <= MOST_ARMS:
             raise ValueError(f"a flow takes from 2 to {MOST_ARMS} arms, not {model.actions:,}")
-        self.costs, self.priced = problem.costs, costs is not None
+        self.costs, self.priced = problem.costs, bool((problem.costs != 1).any())
         self.pitfalls, solved = problem.certify()
         if solved.gamma == math.inf:
             raise ValueError("there is nothing to flow toward: no other answer is possible")
@@ -51,8 +54,9 @@ class Landscape:
 
     def evaluate(self, shares: Floats) -> al.Evaluation:
         if not self.priced:
-            return self.pieces.evaluate(shares)
-        at, costs = self.pieces.evaluate(shares / self.costs), self.costs
+            return lawful(self.pieces.evaluate(shares), self.pitfalls.balance)
+        costs = self.costs
+        at = lawful(self.pieces.evaluate(shares / costs), self.pitfalls.balance, costs)
         return al.DenseEvaluation(
             shares,
             at.values,

@@ -1,21 +1,56 @@
 """Models with structure, and the records that read their data."""
 
 from allocation.structured.bradley_terry import BradleyTerry, BradleyTerryObservations
+from allocation.structured.chains import ChainObservations, MarkovChains
 from allocation.structured.condorcet import Condorcet, CondorcetObservations
+from allocation.structured.contextual import BestOnAverage, Contextual
+from allocation.structured.cost_aware import CostAware, Frontier, Spending, frontier
+from allocation.structured.feedback import FeedbackGraph
+from allocation.structured.guardrail import NONE_FEASIBLE, Guardrail
+from allocation.structured.hypotheses import Hypotheses
+from allocation.structured.linear import Linear, LinearObservations
+from allocation.structured.magic import MagicArm
+from allocation.structured.mdp import MDP
 from allocation.structured.nonparametric import (
     Bounded,
     BoundedObservations,
     HeavyTailed,
     HeavyTailedObservations,
 )
+from allocation.structured.own_family import CustomFamily
+from allocation.structured.own_pitfalls import CustomPitfalls
+from allocation.structured.own_queries import CustomQuery, Polyhedra
+from allocation.structured.queues import QueueObservations, Queues
 
 __all__ = [
+    "MDP",
+    "NONE_FEASIBLE",
+    "BestOnAverage",
     "Bounded",
     "BoundedObservations",
     "BradleyTerry",
     "BradleyTerryObservations",
+    "ChainObservations",
     "Condorcet",
     "CondorcetObservations",
+    "Contextual",
+    "CostAware",
+    "CustomFamily",
+    "CustomPitfalls",
+    "CustomQuery",
+    "FeedbackGraph",
+    "Frontier",
+    "Guardrail",
     "HeavyTailed",
     "HeavyTailedObservations",
+    "Hypotheses",
+    "Linear",
+    "LinearObservations",
+    "MagicArm",
+    "MarkovChains",
+    "Polyhedra",
+    "QueueObservations",
+    "Queues",
+    "Spending",
+    "frontier",
 ]

@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.errors import TieError
-from allocation.interface import Answer, Evidence, Floats, Model, Objective, Observations, Pitfalls
-from allocation.queries import BeatsControl, BestArm, BestK, Closest, Query, Ranking, Threshold
+from allocation.interface import Evidence, Floats, Model, Objective, Observations, Pitfalls
+from allocation.queries import BestArm, Query
+from allocation.stopping.observations import ArmObservations
+from allocation.stopping.verdicts import MOST_RIVALS, open_query
 
 Names = Sequence[str] | None
 Words = Callable[[int, Names], str]
 """Describes pitfall x, with the arms' names if given."""
 
-DELTA = validation.Range(1e-300, 1 - 1e-15, "strictly between 0 and 1")
+TALLIES = ("counts", "sums", "squares")
 
 
 class Structured(Model):
@@ -37,61 +38,72 @@ class Structured(Model):
             raise ValueError(f"{type(self).__name__} has its own question, and can't take {query}")
 
 
-class Record(Observations):
-    """Observations that are saved as the arguments of their constructor and a few arrays."""
+class Saved(Observations):
+    """Observations that are saved as the arguments of their constructor and their statistics."""
 
     statistics: ClassVar[tuple[str, ...]] = ("counts",)
+    """The names of the arrays."""
+    parts: Sequence[ArmObservations] = ()
+    """Any records of independent arms within."""
     query: Any = None
     names: Names = None
     """Set these to have them in `Evidence.rivals`."""
 
+    opened = staticmethod(open_query)
+
     def __init__(self, actions: int, /, **design: Any) -> None:
         self.counts, self.design = np.zeros(actions), design
-
-    @abstractmethod
-    def fit(self) -> Model | None:
-        """A model near the data, smoothed a little so that no action looks useless."""
-
-    @abstractmethod
-    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
-        """The pitfalls of the answer so far, and by how many nats each is ruled out."""
-
-    def estimate(self) -> Pitfalls | None:
-        if (model := self.fit()) is None:
-            return None
-        try:
-            return next(model.pitfalls(self.query, "fixed-confidence"))
-        except TieError:
-            return None
-
-    def evidence(self, delta: float) -> Evidence:
-        delta = validation.number("delta", delta, DELTA)
-        try:
-            weighed = self.margins(delta)
-        except TieError as tie:
-            return Evidence(None, math.log(delta), (tie.describe(self.names).split(", so ")[0],))
-        if weighed is None:
-            return Evidence(None, -math.inf, ())
-        pitfalls, margins = weighed
-        margins = np.where(np.isnan(margins), -np.inf, margins)
-        left = np.argsort(margins, kind="stable")[: np.count_nonzero(margins < 0)]
-        rivals = tuple(pitfalls.describe(x, self.names) for x in left.tolist())
-        return Evidence(pitfalls.answer, float(margins.min(initial=np.inf)), rivals)
 
     def checked(self, action: Any) -> int:
         return validation.integer("action", action, 0, len(self.counts) - 1)
 
+    def add_all(self, entries: list[tuple[int, int, Any]]) -> None:
+        """Give each (part, arm, outcome) to its part; or none, if one is impossible."""
+        arrays = [getattr(self.parts[k], name) for k, _, _ in entries for name in TALLIES]
+        arms = [arm for _, arm, _ in entries for _ in TALLIES]
+        before = [array[arm] for array, arm in zip(arrays, arms, strict=True)]
+        try:
+            for k, arm, outcome in entries:
+                self.parts[k].add(arm, outcome)
+        except ValueError:
+            for array, arm, value in zip(arrays, arms, before, strict=True):
+                array[arm] = value
+            raise
+
     def state(self) -> dict[str, Any]:
         statistics = {name: getattr(self, name) for name in self.statistics}
-        return {"design": _encoded(self.design), "statistics": _encoded(statistics)}
+        parts = [{name: getattr(part, name) for name in TALLIES} for part in self.parts]
+        return _encoded({"design": self.design, "statistics": statistics, "parts": parts})
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
         build: Any = cls
         record = build(**{name: _decoded(value) for name, value in state["design"].items()})
         for name in cls.statistics:
-            setattr(record, name, np.array(state["statistics"][name], float))
+            values, empty = np.array(state["statistics"][name], float), getattr(record, name)
+            if not np.isfinite(values).all() or (empty.size and values.shape != empty.shape):
+                raise ValueError(f"the saved {name} don't fit the saved design")
+            setattr(record, name, values)
+        for part, saved in zip(record.parts, state["parts"], strict=True):
+            part.start_from(**saved)
         return record
+
+
+class Record(Saved):
+    """Observations that weigh each pitfall by one number."""
+
+    @abstractmethod
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        """The pitfalls of the answer so far, and by how many nats each is ruled out."""
+
+    def evidence(self, delta: float) -> Evidence:
+        if (weighed := self.margins(validation.number("delta", delta, validation.RISK))) is None:
+            return Evidence(None, -math.inf, ())
+        pitfalls, margins = weighed
+        margins = np.where(np.isnan(margins), -np.inf, margins)
+        left = np.argsort(margins, kind="stable")[: min(np.count_nonzero(margins < 0), MOST_RIVALS)]
+        rivals = tuple(pitfalls.describe(x, self.names) for x in left.tolist())
+        return Evidence(pitfalls.answer, float(margins.min(initial=np.inf)), rivals)
 
 
 def shaped(name: str, given: ArrayLike, allowed: validation.Range, *shape: int | None) -> Floats:
@@ -128,22 +140,20 @@ def tie_breakers(count: int) -> Floats:
     return 1e-6 * np.sqrt(np.arange(2, count + 2) / (count + 2))
 
 
-def union_size(query: Query, arms: int) -> int | None:
-    """How many pitfalls of one or two arms it takes to catch every wrong answer at any one θ.
-
-    It is None for the queries that pool arms. docs/structured-stopping.md has the counts.
-    """
-    if isinstance(query, BestArm | BeatsControl | Closest):
-        return arms - 1
-    if isinstance(query, BestK):
-        return query.k * (arms - query.k)
-    if isinstance(query, Threshold):
-        return arms
-    return arms * (arms - 1) // 2 if isinstance(query, Ranking) else None
+def floored(p: Floats, share: float) -> Floats:
+    """Weights of which none is 0, so that the nearest alternative is a single point."""
+    return np.maximum(p, share * (p.max() or 1.0))
 
 
-def first_answer(query: Query, means: Floats) -> Answer:
-    return query.answers(means)[0]
+def is_right(query: Query, means: Floats, answer: Any) -> bool:
+    """Whether an answer is right, for a query that may have too many right ones to list."""
+    try:
+        fixed: Any = query
+        if hasattr(query, "answer"):
+            fixed = dataclasses.replace(fixed, answer=answer)
+        return answer in fixed.answers(means)
+    except ValueError:
+        return False
 
 
 def _encoded(value: Any) -> Any:

@@ -12,7 +12,7 @@ from allocation.evaluations import DenseEvaluation
 from allocation.interface import Answer, Floats, Objective, Pitfalls
 from allocation.queries import Query
 from allocation.structured import rao_kupper
-from allocation.structured.base import first_answer, shaped, tie_breakers, union_size
+from allocation.structured.base import floored, is_right, shaped, tie_breakers
 from allocation.structured.descent import descend
 from allocation.structured.duels import DuelRecord, Duels, allowed_pairs, pieces
 from allocation.structured.halfspaces import COMPARISONS, HalfSpaces, half_space_query
@@ -54,6 +54,9 @@ class BradleyTerry(Duels):
         query = _checked(query)
         return (Upsets(self, query, answer) for answer in query.answers(self.scores))
 
+    def is_right(self, query: Any, answer: Any) -> bool:
+        return is_right(_checked(query), self.scores, answer)
+
     def observations(self, query: Any) -> "BradleyTerryObservations":
         return BradleyTerryObservations(len(self.scores), query, pairs=self.pairs)
 
@@ -86,15 +89,12 @@ class Upsets(HalfSpaces):
         return np.concatenate([part.nearest(results, bregman=bregman)[2] for part in parts])
 
     def values(self, p: Floats) -> Floats:
-        values = self.minima(self.chances * _floored(p)[:, None], bregman=True)
+        values = self.minima(self.chances * floored(p, FLOOR)[:, None], bregman=True)
         return np.where(self._linked(p), values, 0.0)
-
-    def rate(self, p: ArrayLike) -> float:
-        return float(self.values(validation.weights(p, self.actions)).min())
 
     def evaluate(self, p: ArrayLike) -> DenseEvaluation:
         p = validation.weights(p, self.actions)
-        weights = _floored(p)
+        weights = floored(p, FLOOR)
         misfit, shifts, values = self.nearest(self.chances * weights[:, None], bregman=True)
         return DenseEvaluation(
             p,
@@ -123,7 +123,7 @@ class BradleyTerryObservations(DuelRecord):
 
     def __init__(self, items: int, query: Any = None, *, pairs: ArrayLike | None = None) -> None:
         validation.integer("the number of items", items, 2, MOST_ITEMS)
-        self.query = _checked(query)
+        self.query = self.opened(_checked(query), items)
         super().__init__(items, pairs, query=self.query)
 
     def fit(self) -> BradleyTerry:
@@ -131,12 +131,14 @@ class BradleyTerryObservations(DuelRecord):
         mode = self._mode(1 / PRIOR_SD**2)[0]
         return self._model(mode + np.append(tie_breakers(self.items), 0))
 
+    def estimate(self) -> Pitfalls:
+        return self._leading(self.fit())
+
     def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
         if not self.counts.any():
             return None
         mode, misfit = self._mode(1 / PRIOR_SD**2)
-        answer = first_answer(self.query, mode[:-1].round(12))
-        pitfalls = Upsets(self._model(mode), self.query, answer)
+        pitfalls = self._leading(self._model(mode))
         # Where the best fit of all lies inside a pitfall, the pitfall's boundary is not its best.
         best, misfit_there = self._mode(0.0)
         rises = pitfalls.signs * np.subtract(*(best - mode)[[pitfalls.rising, pitfalls.falling]])
@@ -145,8 +147,8 @@ class BradleyTerryObservations(DuelRecord):
         pooled = minima - 1e-6 + _log_mixture(misfit, mode)
 
         up, down = pitfalls.rising, pitfalls.falling
-        upsets = self.upsets() if self.query.sign > 0 else self.upsets().T  # type: ignore[attr-defined]
-        direct = upsets[up, down] - math.log(union_size(self.query, self.items) or 1)
+        upsets = self.upsets() if self.query.sign > 0 else self.upsets().T
+        direct = upsets[up, down] - math.log(self.query.statements(self.items))
         return pitfalls, np.maximum(pooled, direct) + math.log(delta / 2)
 
     def _mode(self, precision: float) -> tuple[Floats, Misfit]:
@@ -157,6 +159,9 @@ class BradleyTerryObservations(DuelRecord):
         misfit = Misfit(self.pairs, self.results, start, free, bregman=False)
         mode = start + descend(_Ridged(misfit, precision), 0.0 * free, slack=1e-9)[0][0]
         return mode, Misfit(self.pairs, self.results, mode, free, bregman=False)
+
+    def _leading(self, model: BradleyTerry) -> Upsets:
+        return Upsets(model, self.query, self.query.lead(model.scores))
 
     def _model(self, parameters: Floats) -> BradleyTerry:
         return BradleyTerry(parameters[:-1], min(parameters[-1], TIE.high), pairs=self.pairs)
@@ -203,10 +208,6 @@ def _log_mixture(misfit: Misfit, mode: Floats) -> float:
     # softplus(x) − x/2 is concave in x², which bounds its mean.
     size = np.sqrt(misfit.start**2 + variances)
     return -cost - (misfit.weights * (rao_kupper.softplus(size) + (misfit.start - size) / 2)).sum()
-
-
-def _floored(p: Floats) -> Floats:
-    return np.maximum(p, FLOOR * (p.max() or 1.0))
 
 
 def _checked(query: Any) -> Query:

@@ -3,24 +3,22 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
 from allocation.compiled import kernel
 from allocation.families import Family, divergence
 from allocation.interface import Floats
 
 
-def jets(family: Family, means: ArrayLike, points: ArrayLike) -> Floats:
-    """d(means, points), d′ and d″, stacked. The last axis runs over the family's arms."""
-    both = np.broadcast_arrays(means, points)
-    flat = (validation.frozen(np.array(each, float).ravel()) for each in both)
-    return _jets(family, *flat, both[0].shape[-1]).reshape(3, *both[0].shape)
+def jets(family: Family, means: ArrayLike, bases: ArrayLike, steps: ArrayLike = 0.0) -> Floats:
+    """d(means, bases + steps), d′ and d″, stacked. The last axis runs over the family's arms."""
+    given = np.empty((3, *np.broadcast(means, bases, steps).shape))
+    given[0], given[1], given[2] = means, bases, steps
+    return _jets(family, given.reshape(3, -1), given.shape[-1]).reshape(given.shape)
 
 
 @kernel
-def _jets(family: Family, means: Floats, points: Floats, arms: int) -> Floats:
-    table = np.empty((3, len(means)))
-    for k in range(len(means)):
-        table[0, k], table[1, k], table[2, k] = divergence(
-            family, k % arms, means[k], points[k], 0.0
-        )
+def _jets(family: Family, given: Floats, arms: int) -> Floats:
+    table = np.empty_like(given)
+    for k in range(given.shape[1]):
+        jet = divergence(family, k % arms, given[0, k], given[1, k], given[2, k])
+        table[0, k], table[1, k], table[2, k] = jet
     return table

@@ -36,7 +36,7 @@ class Duels(Structured):
 
 
 class DuelRecord(Record):
-    """Duels among some items. An outcome is 1 if the first of the pair wins, 0, or 0.5 for a tie."""
+    """Duels among some items. An outcome is the first item's score: 1, 0, or 0.5 for a tie."""
 
     statistics = ("counts", "results")
 

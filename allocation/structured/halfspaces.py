@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from allocation import validation
 from allocation.arms.terms import make_rows
 from allocation.interface import Answer, Floats, Ints, Pitfalls
 from allocation.models import as_query
@@ -52,6 +54,9 @@ class HalfSpaces(Pitfalls):
     def describe(self, x: int, names: Sequence[str] | None = None) -> str:
         row, terms = self._rows[self.chosen[x]], self._terms
         return self.query.words(terms[row["challenger"]], terms[row["first"] : row["last"]], names)
+
+    def rate(self, p: ArrayLike) -> float:
+        return float(self.values(validation.weights(p, self.actions)).min(initial=np.inf))
 
     def shortlist(self) -> Self:
         if len(self) <= 1.5 * self.first_few:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.interface import Floats, Ints
-from allocation.models import as_query
 from allocation.structured.base import distributions, shaped, tallies, tie_breakers
 from allocation.structured.klinf import BoundedKL, MomentKL
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
@@ -110,8 +109,8 @@ class SampleRecord(ProfiledRecord):
     statistics = ("counts", "table")
 
     def __init__(self, arms: int, query: Any, **design: Any) -> None:
-        self.query = as_query(query)
-        super().__init__(validation.integer("arms", arms, 1), arms=arms, query=self.query, **design)
+        self.query = self.opened(query, validation.integer("arms", arms, 1))
+        super().__init__(arms, arms=arms, query=self.query, **design)
         self._seen: list[dict[float, float]] = [{} for _ in range(arms)]
 
     @property

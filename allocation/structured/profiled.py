@@ -10,10 +10,10 @@ import numpy as np
 from allocation import validation
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.families import Family
-from allocation.interface import Floats, Objective, Pitfalls
+from allocation.interface import Answer, Floats, Objective, Pitfalls
 from allocation.models import as_query
-from allocation.queries import Query
-from allocation.structured.base import Record, Structured, union_size
+from allocation.queries import AllGood, AnyBelow, Query, Subset
+from allocation.structured.base import Record, Structured, is_right
 
 
 class ProfiledArms(Structured):
@@ -34,8 +34,14 @@ class ProfiledArms(Structured):
 
     def pitfalls(self, query: Any, objective: Objective) -> Iterator[ArmPitfalls]:
         self.refuse_static_budget(objective)
-        query, means = self.question(query), validation.frozen(self.means)
-        return (ArmPitfalls(self.family, means, query, each) for each in query.answers(means))
+        query = self.question(query)
+        return (self.against(query, each) for each in query.answers(self.means))
+
+    def against(self, query: Query, answer: Answer) -> ArmPitfalls:
+        return ArmPitfalls(self.family, validation.frozen(self.means), query, answer)
+
+    def is_right(self, query: Any, answer: Any) -> bool:
+        return is_right(self.question(query), self.means, answer)
 
 
 class ProfiledRecord(Record):
@@ -43,25 +49,31 @@ class ProfiledRecord(Record):
 
     @abstractmethod
     def empirical(self) -> ProfiledArms | None:
-        """The best fit, without smoothing."""
+        """The best fit."""
+
+    @abstractmethod
+    def fit(self) -> ProfiledArms | None:
+        """A model near the data, smoothed a little so that no arm looks certain."""
 
     @abstractmethod
     def regrets(self, delta: float) -> Floats: ...
 
-    def threshold(self, delta: float, pitfalls: int) -> float:
-        return math.log(pitfalls / delta)
+    def bar(self, delta: float) -> float:
+        return math.log(self.query.statements(len(self.counts)) / delta)
+
+    def estimate(self) -> ArmPitfalls | None:
+        return self._leading(self.fit())
 
     def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
-        if (model := self.empirical()) is None:
+        if (pitfalls := self._leading(self.empirical())) is None:
             return None
-        pitfalls, regrets = (
-            next(model.pitfalls(self.query, "fixed-confidence")),
-            self.regrets(delta),
-        )
-        if (size := union_size(pitfalls.query, len(regrets))) is None:
+        regrets = self.regrets(delta)
+        if isinstance(self.query, Subset | AllGood | AnyBelow):  # any arm may be in a pool
             owed = regrets.sum()
         else:
             one, other = pitfalls.top_two()
             owed = regrets[one] + np.where(one != other, regrets[other], 0.0)
-        values = pitfalls.evaluate(self.counts).values
-        return pitfalls, values - owed - self.threshold(delta, size or 1)
+        return pitfalls, pitfalls.evaluate(self.counts).values - owed - self.bar(delta)
+
+    def _leading(self, model: ProfiledArms | None) -> ArmPitfalls | None:
+        return None if model is None else model.against(self.query, self.query.lead(model.means))

@@ -1,0 +1,65 @@
+"""Models that are built from independent arms: their tables, and their estimates."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.arms.pitfalls import ArmPitfalls
+from allocation.interface import Floats, Objective
+from allocation.models import Arms, Bernoulli, Gaussian, GaussianUnknownSd, Poisson
+from allocation.queries import BestArm, Query, Threshold
+from allocation.stopping.observations import ArmObservations
+from allocation.structured.base import tie_breakers
+
+
+def checked_arms(name: str, given: Any, *dimensions: int, known_noise: bool = False) -> Arms:
+    """Independent arms whose means have one of so many dimensions."""
+    if not isinstance(given, Arms):
+        raise ValueError(f"{name} must be independent arms such as Gaussian(means), not {given!r}")
+    if given.means.ndim not in dimensions:
+        wanted = " or ".join(["a list", "a table"][count - 1] for count in dimensions)
+        raise ValueError(f"the means of {name} must be {wanted}, not of shape {given.means.shape}")
+    if known_noise and isinstance(given, GaussianUnknownSd):
+        raise ValueError(f"{name} can't have unknown variances in this model")
+    return given
+
+
+def with_means(arms: Arms, means: ArrayLike) -> Arms:
+    return dataclasses.replace(arms, means=np.broadcast_to(means, arms.means.shape))  # type: ignore[arg-type]
+
+
+def blank(arms: Arms) -> Arms:
+    """The same design, with nothing left of the true state."""
+    if isinstance(arms, GaussianUnknownSd):
+        return GaussianUnknownSd(np.full(arms.means.shape, 0.5), 1.0)
+    return with_means(arms, 0.5)
+
+
+def in_a_row(arms: Arms) -> Arms:
+    """A table of arms as one list, row after row."""
+    fields = {field.name: getattr(arms, field.name).ravel() for field in dataclasses.fields(arms)}
+    return type(arms)(**fields)
+
+
+def empty_record(arms: Arms, query: Query | None = None) -> ArmObservations:
+    """Without a query, it only keeps the statistics."""
+    known = arms.sd if isinstance(arms, Gaussian) else None
+    return ArmObservations(type(arms), arms.actions, query or Threshold(0.0), known)
+
+
+def smoothed_means(seen: ArmObservations) -> Floats:
+    """The sample means; but rates and counts are kept off the ends of their range, and apart."""
+    half = 0.5 + tie_breakers(len(seen.counts))
+    if seen.family in (Bernoulli, Poisson):
+        return (seen.sums + half) / (seen.counts + 1)
+    return seen.fitted().means
+
+
+def arm_pitfalls(
+    arms: Arms, query: Query | None, answer: Any, objective: Objective = "fixed-confidence"
+) -> ArmPitfalls:
+    means = validation.frozen(arms.means.copy())
+    return ArmPitfalls(arms.family(objective), means, query or BestArm(), answer)

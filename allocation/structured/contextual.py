@@ -1,0 +1,191 @@
+"""Arms whose means depend on a context."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.balance import Balance
+from allocation.errors import TieError
+from allocation.interface import Evidence, Floats, Objective, Pitfalls
+from allocation.models import Arms, as_query
+from allocation.queries import BestArm
+from allocation.structured.base import (
+    Names,
+    Record,
+    Saved,
+    Structured,
+    distributions,
+    is_right,
+)
+from allocation.structured.cells import (
+    blank,
+    checked_arms,
+    empty_record,
+    in_a_row,
+    smoothed_means,
+    with_means,
+)
+from allocation.structured.combined import Combined, refuse_wide
+from allocation.structured.mixtures import mixed
+from allocation.structured.polytopes import Polytope, Polytopes
+from allocation.wording import arms_in_words
+
+
+@dataclass(frozen=True)
+class BestOnAverage:
+    """Name an arm within `epsilon` of the best, by its mean over the contexts' frequencies."""
+
+    epsilon: float = 0.0
+    lower_is_better: bool = False
+
+    def __post_init__(self) -> None:
+        validation.number("epsilon", self.epsilon, validation.NON_NEGATIVE)
+
+    @property
+    def of_averages(self) -> BestArm:
+        return BestArm(self.epsilon, lower_is_better=self.lower_is_better)
+
+
+class Contextual(Structured):
+    """In context c, arm a has the mean `arms.means[c][a]`. The actions are these, row after row.
+
+    Contexts arrive by themselves at `frequencies`, unless there are none or they are `chosen`. A
+    query of independent arms is asked in each context; `BestOnAverage` is asked of them all.
+    """
+
+    def __init__(
+        self, arms: Arms, frequencies: ArrayLike | None = None, *, chosen: bool = False
+    ) -> None:
+        self.arms, self.chosen = checked_arms("arms", arms, 2), bool(chosen) or frequencies is None
+        refuse_wide(self.actions)
+        self.cells, count = in_a_row(arms), len(arms.means)
+        self.frequencies = np.full(count, 1 / count)
+        if frequencies is not None:
+            self.frequencies = distributions("frequencies", frequencies, count)
+        if not self.frequencies.all():
+            raise ValueError(f"context {self.frequencies.argmin()} has a frequency of 0")
+        self.arrivals = None if self.chosen else self.frequencies
+
+    @property
+    def actions(self) -> int:
+        return self.arms.means.size
+
+    def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
+        if not self.chosen:
+            self.refuse_static_budget(objective)
+        if isinstance(query, BestOnAverage):
+            answers = query.of_averages.answers(self.frequencies @ self.arms.means)
+            return (self.averaged(self.cells, query, each, objective) for each in answers)
+        query, parts = as_query(query), []
+        for context in range(len(self.frequencies)):
+            try:
+                parts.append(next(self.arms.row(context).pitfalls(query, objective)))
+            except TieError as tie:
+                raise TieError(tie.arms, f"{tie.how} in context {context}") from None
+        pitfalls = self.in_each(parts)
+        if query.note or (isinstance(query, BestArm) and query.epsilon):
+            pitfalls.note = "Solved for the best arms. Other right answers may be easier to prove."
+        return iter([pitfalls])
+
+    def in_each(self, parts: list[Any]) -> Pitfalls:
+        return self._balanced(Combined.side_by_side(parts, "context"))
+
+    def averaged(
+        self,
+        cells: Arms,
+        query: BestOnAverage,
+        best: int,
+        objective: Objective = "fixed-confidence",
+    ) -> Polytopes:
+        unit, others = np.eye(self.arms.actions), np.delete(np.arange(self.arms.actions), best)
+        leads = query.of_averages.sign * np.kron(self.frequencies, unit[best] - unit[others])
+        polytopes = [Polytope(lead[None], np.array([-query.epsilon])) for lead in leads]
+
+        def words(x: int, names: Names) -> str:
+            rival, leader = (arms_in_words([arm], names) for arm in (others[x], best))
+            return f"{rival} overtakes {leader} on average"
+
+        return self._balanced(Polytopes(cells, polytopes, best, words, objective))
+
+    def is_right(self, query: Any, answer: Any) -> bool:
+        if isinstance(query, BestOnAverage):
+            return super().is_right(query, answer)
+        rows = zip(self.arms.means, answer, strict=True)
+        return all(is_right(as_query(query), means, own) for means, own in rows)
+
+    def draw(self, action: int, rng: np.random.Generator) -> float:
+        return self.cells.draw(action, rng)
+
+    def observations(self, query: Any) -> Saved:
+        kind = AverageObservations if isinstance(query, BestOnAverage) else ContextObservations
+        return kind(blank(self.arms), self.frequencies, self.chosen, query)
+
+    def _balanced(self, pitfalls: Any) -> Any:
+        frequencies = self.frequencies
+        if self.chosen or len(frequencies) == 1:
+            return pitfalls
+
+        def settled(weights: Floats) -> Floats:
+            rows = weights.reshape(len(frequencies), -1)
+            rows = np.where(rows.any(axis=1, keepdims=True), rows, 1.0)
+            return (rows * (frequencies / rows.sum(axis=1))[:, None]).ravel()
+
+        laws = np.delete(np.eye(len(frequencies)) - frequencies[:, None], frequencies.argmax(), 0)
+        pitfalls.balance = Balance(np.repeat(laws, self.arms.actions, axis=1), settled)
+        return pitfalls
+
+
+class ContextObservations(Saved):
+    """For a query in each context, on arms of the same kind as `arms`, whose means are not read."""
+
+    def __init__(self, arms: Arms, frequencies: ArrayLike | None, chosen: bool, query: Any) -> None:
+        self.blank, self.query = Contextual(arms, frequencies, chosen=chosen), query
+        design = {"frequencies": self.blank.frequencies, "chosen": self.blank.chosen}
+        super().__init__(self.blank.actions, arms=arms, query=query, **design)
+        self.arrivals, self.parts = self.blank.arrivals, self._empty_parts()
+
+    def add(self, action: int, outcome: Any) -> None:
+        self.add_all([(*divmod(self.checked(action), len(self.parts[0].counts)), outcome)])
+        self.counts[action] += 1
+
+    def estimate(self) -> Pitfalls | None:
+        parts = [part.estimate() for part in self.parts]
+        return None if any(part is None for part in parts) else self.blank.in_each(parts)
+
+    def evidence(self, delta: float) -> Evidence:
+        delta = validation.number("delta", delta, validation.RISK)
+        each = [part.evidence(delta / len(self.parts), self.names) for part in self.parts]
+        answers, order = [e.answer for e in each], np.argsort([e.margin for e in each]).tolist()
+        rivals = tuple(f"in context {c}, {rival}" for c in order for rival in each[c].rivals)
+        return Evidence(None if None in answers else answers, each[order[0]].margin, rivals)
+
+    def _empty_parts(self) -> list[Any]:
+        arms = self.blank.arms
+        return [empty_record(arms.row(c), as_query(self.query)) for c in range(len(arms.means))]
+
+
+class AverageObservations(Record, ContextObservations):
+    """For `BestOnAverage`."""
+
+    def estimate(self) -> Polytopes | None:
+        return self._at(smoothed_means(self.parts[0])) if self.counts.all() else None
+
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        if not self.counts.all():
+            return None
+        pitfalls, (weights, regrets) = self._at(self.parts[0].means), mixed(self.parts[0])
+        logs = pitfalls.evaluate(weights).values - pitfalls.involved() @ regrets
+        return pitfalls, logs - math.log((self.blank.arms.actions - 1) / delta)
+
+    def _at(self, means: Floats) -> Polytopes:
+        averages = self.blank.frequencies @ means.reshape(self.blank.arms.means.shape)
+        best: Any = self.query.of_averages.lead(averages)
+        return self.blank.averaged(with_means(self.blank.cells, means), self.query, best)
+
+    def _empty_parts(self) -> list[Any]:
+        return [empty_record(self.blank.cells)]

@@ -1,0 +1,178 @@
+"""The best arm among those whose risk is within a limit."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.errors import TieError
+from allocation.interface import Floats, Objective, Pitfalls
+from allocation.models import Arms, as_query
+from allocation.queries import BestArm
+from allocation.structured.base import Names, Record, Structured
+from allocation.structured.cells import (
+    arm_pitfalls,
+    blank,
+    checked_arms,
+    empty_record,
+    smoothed_means,
+    with_means,
+)
+from allocation.structured.combined import Combined, refuse_wide
+from allocation.structured.divergences import jets
+from allocation.structured.mixtures import hedged, mixed
+from allocation.structured.payoffs import Payoffs, Topped
+from allocation.wording import arms_in_words
+
+NONE_FEASIBLE = -1
+"""The answer when every arm's risk is above the limit."""
+
+
+class Guardrail(Structured):
+    """A sample of an arm shows a reward and a risk, independently. The mean risk may be `limit`.
+
+    With tables of means there is a task in each row, and `limit` may differ among them. The
+    actions are then the entries, row after row.
+    """
+
+    def __init__(self, rewards: Arms, risks: Arms, limit: ArrayLike) -> None:
+        self.rewards = checked_arms("rewards", rewards, 1, 2, known_noise=True)
+        self.risks = checked_arms("risks", risks, 1, 2, known_noise=True)
+        if (shape := rewards.means.shape) != risks.means.shape:
+            raise ValueError(f"rewards have the shape {shape}, but risks {risks.means.shape}")
+        refuse_wide(self.actions)
+        rows = zip(_rows(rewards), _rows(risks), strict=True)
+        self.limits = validation.array("limit", limit, risks.allowed)
+        if self.limits.shape not in ((), shape[:-1]):
+            raise ValueError("limit must be one number, or one for each task")
+        limits = np.broadcast_to(self.limits, shape[:-1]).ravel().tolist()
+        self.tasks = [Task(*row, limit) for row, limit in zip(rows, limits, strict=True)]
+
+    @property
+    def actions(self) -> int:
+        return self.rewards.means.size
+
+    def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
+        self.refuse_static_budget(objective)
+        query = _checked(query)
+        pitfalls = self.joined([task.pitfalls(query, task.answer(query)) for task in self.tasks])
+        if NONE_FEASIBLE in np.ravel(pitfalls.answer):
+            pitfalls.note = f"The answer {NONE_FEASIBLE} means that no arm is feasible."
+        return iter([pitfalls])
+
+    def joined(self, tasks: list[Payoffs]) -> Pitfalls:
+        return Combined.side_by_side(tasks, "task") if self.rewards.batch_shape else tasks[0]
+
+    def draw(self, action: int, rng: np.random.Generator) -> tuple[float, float]:
+        task, arm = divmod(action, self.rewards.actions)
+        return self.tasks[task].rewards.draw(arm, rng), self.tasks[task].risks.draw(arm, rng)
+
+    def observations(self, query: Any) -> "GuardrailObservations":
+        return GuardrailObservations(blank(self.rewards), blank(self.risks), self.limits, query)
+
+
+class Task:
+    """One list of arms. Pitfall j is that arm j is feasible and better than the answer.
+
+    The answer's own pitfall is that it is not feasible.
+    """
+
+    def __init__(self, rewards: Arms, risks: Arms, limit: float) -> None:
+        self.rewards, self.risks, self.limit = rewards, risks, limit
+        self.feasible = risks.means <= limit
+
+    def lead(self, query: BestArm) -> int:
+        merit = np.where(self.feasible, query.sign * self.rewards.means, -np.inf)
+        return int(merit.argmax()) if self.feasible.any() else NONE_FEASIBLE
+
+    def answer(self, query: BestArm) -> int:
+        if (best := self.lead(query)) == NONE_FEASIBLE:
+            return best
+        tied = np.flatnonzero(self.feasible & (self.rewards.means == self.rewards.means[best]))
+        if len(tied) > 1:
+            raise TieError(tied, "tied for best")
+        if self.risks.means[best] == self.limit:
+            raise TieError([best], f"exactly at the risk limit {self.limit:g}")
+        return best
+
+    def tolls(self, best: int) -> Floats:
+        """What each pitfall pays to take its arm's risk across the limit, if it must."""
+        crossing = jets(self.risks.family("fixed-confidence"), self.risks.means, self.limit)[0]
+        return np.where(~self.feasible | (np.arange(len(crossing)) == best), crossing, 0.0)
+
+    def pitfalls(self, query: BestArm, best: int) -> Payoffs:
+        def words(x: int, names: Names) -> str:
+            arm = arms_in_words([x], names)
+            if x == best or best == NONE_FEASIBLE:
+                return f"{arm} is {'not ' * (x == best)}feasible"
+            return f"{arm} is feasible and overtakes {arms_in_words([best], names)}"
+
+        if np.isinf(tolls := self.tolls(best)).any():
+            raise ValueError(f"limit must lie inside the range of the risks, not at {self.limit:g}")
+        base, merit = Payoffs(np.diag(tolls), best, words), query.sign * self.rewards.means
+        if best == NONE_FEASIBLE or not len(behind := np.flatnonzero(merit < merit[best])):
+            return base
+        columns = np.append(behind, best)
+        pairs = arm_pitfalls(self.rewards.row(columns), query, len(behind))
+        return Topped(base, pairs, behind, columns)
+
+
+class GuardrailObservations(Record):
+    """Outcomes (reward, risk) of arms of the same kinds as these, whose means are not read."""
+
+    def __init__(self, rewards: Arms, risks: Arms, limit: ArrayLike, query: Any = None) -> None:
+        self.blank, self.query = Guardrail(rewards, risks, limit), _checked(query)
+        design = {"rewards": rewards, "risks": risks, "limit": self.blank.limits, "query": query}
+        super().__init__(self.blank.actions, **design)
+        self.parts = [
+            empty_record(a) for task in self.blank.tasks for a in (task.rewards, task.risks)
+        ]
+
+    def add(self, action: int, outcome: Any) -> None:
+        task, arm = divmod(self.checked(action), self.blank.rewards.actions)
+        if np.shape(outcome) != (2,):
+            raise ValueError(f"an outcome must be a pair (reward, risk), not {outcome!r}")
+        self.add_all([(2 * task + side, arm, outcome[side]) for side in (0, 1)])
+        self.counts[action] += 1
+
+    def estimate(self) -> Pitfalls | None:
+        if not self.counts.all():
+            return None
+        tasks = self._tasks([smoothed_means(part) for part in self.parts])
+        return self.blank.joined(
+            [task.pitfalls(self.query, task.lead(self.query)) for task in tasks]
+        )
+
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        if not self.counts.all():
+            return None
+        listed, logs = [], []
+        for k, task in enumerate(self._tasks([part.fitted().means for part in self.parts])):
+            best, (weights, regrets) = task.lead(self.query), mixed(self.parts[2 * k + 1])
+            listed.append(pitfalls := task.pitfalls(self.query, best))
+            risks, pairs = weights * task.tolls(best) - regrets, np.full(len(weights), -np.inf)
+            if isinstance(pitfalls, Topped):
+                weights, regrets = mixed(self.parts[2 * k])
+                values = pitfalls.top.evaluate(weights[pitfalls.columns]).values
+                pairs[pitfalls.rows] = values - regrets[pitfalls.rows] - regrets[best]
+            alone = (np.arange(len(risks)) == best) | (best == NONE_FEASIBLE)
+            logs.append(np.where(alone, risks, hedged(risks) + hedged(pairs)))
+        return self.blank.joined(listed), np.concatenate(logs) - math.log(len(self.counts) / delta)
+
+    def _tasks(self, means: list[Floats]) -> list[Task]:
+        rows = zip(self.blank.tasks, means[::2], means[1::2], strict=True)
+        return [Task(with_means(t.rewards, a), with_means(t.risks, b), t.limit) for t, a, b in rows]
+
+
+def _rows(arms: Arms) -> list[Arms]:
+    return [arms.row(k) for k in range(len(arms.means))] if arms.batch_shape else [arms]
+
+
+def _checked(query: Any) -> BestArm:
+    query = as_query(query)
+    if not isinstance(query, BestArm) or query.epsilon or query.answer is not None:
+        raise ValueError(f"Guardrail takes the query BestArm with no epsilon, not {query}")
+    return query

@@ -1,0 +1,109 @@
+"""A finite table of hypotheses, and experiments that tell them apart (Chernoff 1959)."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.interface import Floats, Objective, Pitfalls
+from allocation.models import Arms, Gaussian
+from allocation.structured.base import Names, Record, Structured
+from allocation.structured.cells import checked_arms, empty_record
+from allocation.structured.combined import refuse_wide
+from allocation.structured.divergences import jets
+from allocation.structured.payoffs import Payoffs
+from allocation.wording import listing
+
+DECISIVE = 100.0  # stands for an infinite divergence, when sampling
+
+
+class Hypotheses(Structured):
+    """Under hypothesis h, action a has the mean `table.means[h][a]`. Row `truth` is true."""
+
+    def __init__(self, table: Arms, truth: int) -> None:
+        self.table = _checked(table)
+        self.truth = validation.integer("truth", truth, 0, len(table.means) - 1)
+        self.arms = table.row(self.truth)
+
+    @property
+    def actions(self) -> int:
+        return self.table.actions
+
+    def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
+        self.refuse_query(query)
+        payoff = jets(self.arms.family(objective), self.arms.means, self.table.means)[0]
+        if len(twins := np.flatnonzero(~payoff.any(axis=1))) > 1:
+            raise ValueError(f"no action tells hypotheses {listing(twins.tolist())} apart")
+        return iter([_Rivals(payoff, self.truth)])
+
+    def draw(self, action: int, rng: np.random.Generator) -> float:
+        return self.arms.draw(action, rng)
+
+    def observations(self, query: Any) -> "HypothesesObservations":
+        self.refuse_query(query)
+        return HypothesesObservations(self.table)
+
+
+class _Rivals(Payoffs):
+    """A rival with an infinite divergence drops out, since any share of that action refutes it."""
+
+    def __init__(self, payoff: Floats, truth: int) -> None:
+        rivals, finite = np.arange(len(payoff)) != truth, np.isfinite(payoff).all(axis=1)
+        listed = np.flatnonzero(rivals & finite)
+
+        def words(x: int, names: Names) -> str:
+            return f"{names[listed[x]] if names else f'hypothesis {listed[x]}'} is true"
+
+        super().__init__(payoff[listed], truth, words)
+        self.refutable = payoff[~finite]
+
+    def rate(self, p: ArrayLike) -> float:
+        p = validation.weights(p, self.actions)
+        return min(super().rate(p), (self.refutable[:, p > 0] @ p[p > 0]).min(initial=np.inf))
+
+
+class HypothesesObservations(Record):
+    """Outcomes, read against each row of a table. `names` are those of the hypotheses."""
+
+    def __init__(self, table: Arms) -> None:
+        self.table, self.family = _checked(table), table.row(0).family("fixed-confidence")
+        super().__init__(table.actions, table=table)
+        self.parts = [empty_record(table.row(0))]
+
+    def add(self, action: int, outcome: Any) -> None:
+        self.add_all([(0, self.checked(action), outcome)])
+        self.counts[action] += 1
+
+    def estimate(self) -> Pitfalls | None:
+        misfits, means = self._misfits(), self.table.means
+        if np.isinf(misfits[leader := int(misfits.argmin())]):
+            return None
+        payoff = jets(self.family, means[leader], means)[0]
+        payoff[np.isinf(payoff)] = DECISIVE
+        return _Rivals(payoff, leader)
+
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        if (pitfalls := self.estimate()) is None or not self.counts.any():
+            return None
+        misfits, leader = self._misfits(), np.array(pitfalls.answer)
+        ratios = np.delete(misfits, leader) - misfits[leader]
+        return pitfalls, ratios - math.log(len(ratios) / delta)
+
+    def _misfits(self) -> Floats:
+        """Each row's negative log likelihood, up to a constant."""
+        sampled = self.counts > 0
+        divergences = jets(self.family, self.parts[0].fitted().means, self.table.means)[0]
+        return divergences[:, sampled] @ self.counts[sampled]
+
+
+def _checked(table: Arms) -> Arms:
+    checked_arms("table", table, 2, known_noise=True)
+    if len(table.means) < 2:
+        raise ValueError("table has one hypothesis, but it takes two or more")
+    if isinstance(table, Gaussian) and (table.sd != table.sd[0]).any():
+        raise ValueError("an action's sd must be the same under every hypothesis")
+    refuse_wide(table.actions)
+    return table

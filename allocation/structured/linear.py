@@ -1,0 +1,222 @@
+"""Gaussian arms whose means are linear in a few shared parameters."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.evaluations import DenseEvaluation
+from allocation.interface import Answer, Floats, Ints, Objective, Pitfalls
+from allocation.queries import Query, Threshold
+from allocation.structured.base import Record, Structured, is_right, shaped
+from allocation.structured.halfspaces import COMPARISONS, HalfSpaces, half_space_query
+
+OUTSIDE = 1e-9  # the share of a vector that may lie outside a span through rounding
+MOST_ENTRIES = 20_000_000  # pitfalls times dimensions
+SCALES = 4.0 ** np.arange(25)  # of the prior's precision, in the mixture
+
+
+class Design:
+    """The arms that can be sampled and the items to be ranked, in the arms' own coordinates.
+
+    In those, equal shares have an identity for their information matrix, and noise is 1.
+    """
+
+    def __init__(self, arms: ArrayLike, sd: ArrayLike, items: ArrayLike | None) -> None:
+        self.arms = shaped("arms", arms, validation.FINITE, None, None)
+        count, size = self.arms.shape
+        self.sd = validation.per_arm("sd", sd, validation.POSITIVE, (count,))
+        self.items = self.arms
+        if items is not None:
+            self.items = shaped("items", items, validation.FINITE, None, size)
+        if not self.arms.any():
+            raise ValueError("the features of the arms are all 0")
+
+        scaled = self.arms / self.sd[:, None]
+        units = np.where(scaled.any(axis=0), abs(scaled).max(axis=0), abs(scaled).max())
+        left, values, right = np.linalg.svd(scaled / units, full_matrices=False)
+        rank = np.count_nonzero(values > 1e-12 * values[0])
+        self.probes = left[:, :rank] * math.sqrt(count)
+        self._items, self._span = self.items / units, right[:rank]
+        self._stretch = math.sqrt(count) / values[:rank]
+
+    def contrasts(self, rising: Ints, falling: Ints) -> tuple[Floats, Any]:
+        """Each rising item less the falling one, if any; and whether the arms can't measure it."""
+        wanted = self._items[rising] - self._items[falling] * (falling >= 0)[:, None]
+        inside = wanted @ self._span.T
+        lost = np.linalg.norm(wanted - inside @ self._span, axis=1)
+        return inside * self._stretch, lost > OUTSIDE * np.linalg.norm(wanted, axis=1)
+
+    def means(self, coefficients: Floats) -> Floats:
+        """The items' means at parameters in our coordinates."""
+        return self._items @ (coefficients * self._stretch @ self._span)
+
+
+class Linear(Structured):
+    """Arm i has the mean `arms[i] @ theta`, and Gaussian noise with a known `sd`.
+
+    The query is about the rows of `items`, which are by default the arms themselves.
+    """
+
+    def __init__(
+        self,
+        arms: ArrayLike,
+        theta: ArrayLike,
+        sd: ArrayLike = 1.0,
+        *,
+        items: ArrayLike | None = None,
+    ) -> None:
+        self.design = Design(arms, sd, items)
+        self.theta = shaped("theta", theta, validation.FINITE, self.design.arms.shape[1])
+        self.means = self.design.items @ self.theta
+
+    @property
+    def actions(self) -> int:
+        return len(self.design.arms)
+
+    def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
+        query = _checked(query)  # the divergence is symmetric, so both objectives are one
+        return (Contrasts(self.design, query, self.means, a) for a in query.answers(self.means))
+
+    def is_right(self, query: Any, answer: Any) -> bool:
+        return is_right(_checked(query), self.means, answer)
+
+    def draw(self, action: int, rng: np.random.Generator) -> float:
+        design = self.design
+        return float(design.arms[action] @ self.theta + design.sd[action] * rng.standard_normal())
+
+    def observations(self, query: Any) -> "LinearObservations":
+        design = self.design
+        return LinearObservations(design.arms, query, design.sd, items=design.items)
+
+
+class Contrasts(HalfSpaces):
+    """C_x = gap² / (2 yᵀV⁻¹y), for a contrast y and V = Σ p_i a_i a_iᵀ."""
+
+    first_few = 40
+
+    def __init__(self, design: Design, query: Query, means: Floats, answer: Answer) -> None:
+        self.most = MOST_ENTRIES // design.arms.shape[1]
+        super().__init__(query, means, answer)
+        self.probes, self.actions = design.probes, len(design.probes)
+        self.y, unseen = design.contrasts(self.rising, self.falling)
+        if unseen.any():
+            raise ValueError(
+                "the features of the arms don't span what the query asks about: no samples "
+                f"could tell whether {self.describe(unseen.argmax())}"
+            )
+        self.chosen = np.flatnonzero(self.y.any(axis=1))  # the others can't happen
+
+    def values(self, p: Floats) -> Floats:
+        _, reach, blind = self._whitened(p)
+        return self._rates(reach, blind)
+
+    def evaluate(self, p: ArrayLike) -> DenseEvaluation:
+        p = validation.weights(p, self.actions)
+        root, reach, blind = self._whitened(p)
+        # The alternative moves along V⁻¹y; or, if V misses a part of y, along that part for free.
+        directions, unseen = reach @ root.T, blind.any(axis=1)
+        directions[unseen] = blind[unseen]
+        per_gap = directions @ self.probes.T / (directions * self.y[self.chosen]).sum(1)[:, None]
+        shifts = self.gaps[self.chosen, None] * per_gap
+        values, gradients = self._rates(reach, blind), shifts**2 / 2
+
+        def hessian(mu: Floats) -> Floats:
+            whitened = self.probes @ root
+            outer = 2 * (gradients.T * (mu / values)) @ gradients
+            return outer - ((shifts.T * mu) @ shifts) * (whitened @ whitened.T)
+
+        return DenseEvaluation(p, values, gradients, hessian)
+
+    def first_actions(self) -> Ints | None:
+        """Arms that span the rest, and the best for each pitfall under equal shares."""
+        if self.actions <= max(100, 8 * self.probes.shape[1]):
+            return None
+        from scipy.linalg import qr
+
+        spanning = qr(self.probes.T, mode="r", pivoting=True)[1][: self.probes.shape[1]]
+        return np.union1d(spanning, abs(self.y[self.chosen] @ self.probes.T).argmax(axis=1))
+
+    def among(self, actions: Ints) -> Self:
+        part = copy.copy(self)
+        part.probes, part.actions = self.probes[actions], len(actions)
+        return part
+
+    def _whitened(self, p: Floats) -> tuple[Floats, Floats, Floats]:
+        """A root R of V's pseudo-inverse RRᵀ; each y R; and the part of each y that V misses."""
+        y = self.y[self.chosen]
+        sizes, axes, seen = _spectrum(self.probes, p)
+        root, blind = axes[:, seen] / np.sqrt(sizes[seen]), y @ axes[:, ~seen] @ axes[:, ~seen].T
+        if not seen.all():
+            blind[np.linalg.norm(blind, axis=1) <= OUTSIDE * np.linalg.norm(y, axis=1)] = 0
+        return root, y @ root, blind
+
+    def _rates(self, reach: Floats, blind: Floats) -> Floats:
+        variances = np.where(blind.any(axis=1), np.inf, (reach**2).sum(axis=1))
+        return self.gaps[self.chosen] ** 2 / (2 * variances)
+
+
+class LinearObservations(Record):
+    """Outcomes of arms with known features and noise."""
+
+    statistics = ("counts", "sums")
+
+    def __init__(
+        self,
+        arms: ArrayLike,
+        query: Any = None,
+        sd: ArrayLike = 1.0,
+        *,
+        items: ArrayLike | None = None,
+    ) -> None:
+        self.features = known = Design(arms, sd, items)
+        self.query = self.opened(_checked(query), len(known.items))
+        settings = {"arms": known.arms, "query": self.query, "sd": known.sd, "items": known.items}
+        super().__init__(len(known.arms), **settings)
+        self.sums = np.zeros(len(known.arms))
+        self._at(np.zeros(known.probes.shape[1]))  # refuses a query that the arms don't span
+
+    def add(self, action: int, outcome: Any) -> None:
+        action = self.checked(action)
+        self.sums[action] += validation.number("the outcome", outcome, validation.FINITE)
+        self.counts[action] += 1
+
+    def estimate(self) -> Contrasts | None:
+        """At the least-squares fit, once the arms sampled so far span the others."""
+        sizes, axes, seen = _spectrum(self.features.probes, self.counts)
+        if not seen.all():
+            return None
+        return self._at(axes @ (self.sums / self.features.sd @ self.features.probes @ axes / sizes))
+
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        """From Gaussian mixtures centred on each null, with the precisions `SCALES`."""
+        if (pitfalls := self.estimate()) is None:
+            return None
+        sizes, axes, _ = _spectrum(pitfalls.probes, self.counts)
+        squares, odds = (pitfalls.y[pitfalls.chosen] @ axes) ** 2, SCALES[:, None] / sizes
+        variances = squares @ ((1 + odds) / sizes).T
+        ranks = np.arange(len(SCALES))
+        costs = np.log1p(1 / odds).sum(axis=1) / 2 + np.log((ranks + 2) * (ranks + 3) / 2)
+        logs = pitfalls.gaps[pitfalls.chosen, None] ** 2 / (2 * variances) - costs
+        return pitfalls, np.logaddexp.reduce(logs, axis=1) + math.log(delta)
+
+    def _at(self, coefficients: Floats) -> Contrasts:
+        means = self.features.means(coefficients)
+        return Contrasts(self.features, self.query, means, self.query.lead(means))
+
+
+def _spectrum(probes: Floats, p: Floats) -> tuple[Floats, Floats, Any]:
+    """The eigenvalues and eigenvectors of V, and which of them are more than rounding."""
+    sizes, axes = np.linalg.eigh((probes.T * p) @ probes)
+    if sizes[0] <= 1e-4 * sizes[-1]:  # forming V has squared the error of the small ones
+        _, roots, rows = np.linalg.svd(probes * np.sqrt(p)[:, None], full_matrices=False)
+        sizes, axes = roots**2, rows.T
+    return sizes, axes, sizes > 1e-27 * sizes.max()
+
+
+def _checked(query: Any) -> Query:
+    return half_space_query(query, "Linear", (*COMPARISONS, Threshold))

@@ -1,0 +1,123 @@
+"""Gaussian arms, and one more action whose mean encodes which of them is best."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.arms.terms import TERM, Table, make_rows
+from allocation.interface import Floats, Objective, Pitfalls
+from allocation.models import Gaussian
+from allocation.queries import BestArm
+from allocation.structured.base import Names, Record, Structured, shaped
+from allocation.structured.cells import arm_pitfalls, empty_record
+from allocation.structured.combined import refuse_wide
+from allocation.structured.mixtures import mixed
+from allocation.structured.payoffs import Payoffs, Topped
+from allocation.wording import arms_in_words
+
+MAGIC_SD = validation.Range(1e-50, 1 - 1e-15, "strictly between 0 and 1")
+
+
+class MagicArm(Structured):
+    """The last action has the mean `codes[best arm]` and the noise `magic_sd`.
+
+    The arms before it have the noise 1 − `magic_sd`.
+    """
+
+    def __init__(self, means: ArrayLike, codes: ArrayLike, magic_sd: float) -> None:
+        self.means = shaped("means", means, validation.FINITE, None)
+        self.codes = shaped("codes", codes, validation.FINITE, len(self.means))
+        self.magic_sd = validation.number("magic_sd", magic_sd, MAGIC_SD)
+        refuse_wide(self.actions)
+        sd = np.append(np.full(len(self.means), 1 - self.magic_sd), self.magic_sd)
+        self.cells = Gaussian(np.append(self.means, self.codes[self.means.argmax()]), sd)
+
+    @property
+    def actions(self) -> int:
+        return len(self.means) + 1
+
+    def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
+        self.refuse_query(query)  # the divergence is symmetric, so both objectives are one
+        return iter([self.rivals(BestArm().answers(self.means)[0])])
+
+    def rivals(self, best: int) -> Topped:
+        """Each other arm overtakes them all, and the last action's mean moves to its code."""
+        arms = np.arange(len(self.means))
+        others, payoff = arms[arms != best], np.zeros((len(arms) - 1, self.actions))
+        payoff[:, -1] = ((self.codes[others] - self.codes[best]) / self.magic_sd) ** 2 / 2
+
+        def words(x: int, names: Names) -> str:
+            return f"{arms_in_words([others[x]], names)} is the best"
+
+        top = arm_pitfalls(Gaussian(self.means, 1 - self.magic_sd), _BestOfAll(), best)
+        return Topped(Payoffs(payoff, best, words), top, arms[:-1], arms)
+
+    def draw(self, action: int, rng: np.random.Generator) -> float:
+        return self.cells.draw(action, rng)
+
+    def observations(self, query: Any) -> "MagicObservations":
+        self.refuse_query(query)
+        return MagicObservations(self.codes, self.magic_sd)
+
+
+class _BestOfAll(BestArm):
+    """A code changes only if the rival passes every arm, not just the best."""
+
+    def table(self, means: Floats, answer: int) -> Table:
+        terms, order = np.zeros(len(means), TERM), self.ranked(means)
+        terms["arm"], terms["mean"], terms["sign"] = order, means[order], 1
+        return Table(terms, make_rows(np.delete(order.argsort(), answer), 0, len(means)))
+
+
+class MagicObservations(Record):
+    """Outcomes of the arms and of the last, magic action."""
+
+    def __init__(self, codes: ArrayLike, magic_sd: float) -> None:
+        self.blank = MagicArm(np.zeros(np.shape(codes)), codes, magic_sd)
+        super().__init__(self.blank.actions, codes=self.blank.codes, magic_sd=magic_sd)
+        self.parts = [empty_record(self.blank.cells)]
+
+    def add(self, action: int, outcome: Any) -> None:
+        self.add_all([(0, self.checked(action), outcome)])
+        self.counts[action] += 1
+
+    def estimate(self) -> Pitfalls | None:
+        """At the sample means, with the likeliest best arm lifted just above them if need be."""
+        if not self.counts.all():
+            return None
+        means, best = self.parts[0].means[:-1], self._likeliest()
+        if means[best] <= (rival := np.delete(means, best).max()):
+            means[best] = rival + 1e-3 * (1 - self.blank.magic_sd) / math.sqrt(self.counts.sum())
+        return self._model(means).rivals(best)
+
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        if (pitfalls := self.estimate()) is None:
+            return None
+        best, means, misfits = self._likeliest(), self.parts[0].means[:-1], self._code_misfits()
+        weights, regrets = (each[:-1] for each in mixed(self.parts[0]))
+        variances = (1 - self.blank.magic_sd) ** 2 * (1 / weights + 1 / weights[best])
+        pairs = np.maximum(means[best] - means, 0) ** 2 / (2 * variances) - regrets - regrets[best]
+        pools = self._climbs(weights) - regrets.sum()
+        arms = np.logaddexp(np.logaddexp(pairs, pools), 0.0) - math.log(3)
+        logs = np.delete(arms + misfits - misfits[best], best)
+        return pitfalls, logs - math.log(len(logs) / delta)
+
+    def _likeliest(self) -> int:
+        return int((self._climbs(self.counts[:-1]) + self._code_misfits()).argmin())
+
+    def _code_misfits(self) -> Floats:
+        errors = (self.parts[0].means[-1] - self.blank.codes) / self.blank.magic_sd
+        return self.counts[-1] * errors**2 / 2
+
+    def _climbs(self, weights: Floats) -> Floats:
+        """For each arm, the divergence from the sample means to those at which it is the best."""
+        means = self.parts[0].means[:-1]
+        leader = int(means.argmax())
+        return np.insert(self._model(means).rivals(leader).top.evaluate(weights).values, leader, 0)
+
+    def _model(self, means: Floats) -> MagicArm:
+        return MagicArm(means, self.blank.codes, self.blank.magic_sd)

@@ -1,0 +1,137 @@
+"""Independent arms from a family that is given by its divergence."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.families import Jet
+from allocation.interface import Floats
+from allocation.structured.base import shaped
+from allocation.structured.profiled import ProfiledArms, ProfiledRecord
+
+Divergence = Callable[[float, float], float]
+Sampler = Callable[[float, np.random.Generator], float]
+
+ANY = validation.Range(-math.inf, math.inf, "numbers")
+EPOCH = 1.2  # the growth in an arm's count over which its threshold stays the same
+
+
+class GivenKL(NamedTuple):
+    """Any Python function, with derivatives from five of its values. Kernels run it uncompiled."""
+
+    function: Divergence
+    low: float
+    high: float
+    unit: float
+    """The size of the gaps between means."""
+
+    interpreted = True  # type: ignore[misc]
+
+    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
+        point, shift = float(base + step), base - mean + step
+        room = min(point - self.low, self.high - point)
+        if room <= 0:
+            return (
+                (0.0, 0.0, 0.0)
+                if shift == 0
+                else (math.inf, math.copysign(math.inf, shift), math.inf)
+            )
+        h = 2e-3 * min(max(abs(shift), self.unit), room)
+        a, b, value, c, d = (float(self.function(float(mean), point + k * h)) for k in range(-2, 3))
+        return max(value, 0.0), (8 * (c - b) - (d - a)) / 12 / h, (b - 2 * value + c) / h / h
+
+    def reach(self, mean: float) -> tuple[float, float]:
+        return self.low, self.high
+
+    def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
+        """The least at five points, and half as low again if that is negative."""
+        least = min(
+            self.divergence(arm, mean, mean, shift)[2] for shift in np.linspace(low, high, 5)
+        )
+        return min(1.5 * least, 0.0)
+
+
+class CustomFamily(ProfiledArms):
+    """Arms with these `means`, where `divergence(mean, other)` is the KL divergence between two.
+
+    Means lie strictly within `bounds`. To be simulated, it needs `draw(mean, rng)` too.
+    """
+
+    def __init__(
+        self,
+        means: ArrayLike,
+        divergence: Divergence,
+        bounds: ArrayLike = (-math.inf, math.inf),
+        draw: Sampler | None = None,
+    ) -> None:
+        self.means = shaped("means", means, validation.FINITE, None)
+        low, high = self.bounds = shaped("bounds", bounds, ANY, 2).tolist()
+        if not low < self.means.min() <= self.means.max() < high:
+            raise ValueError(f"means must lie strictly between the bounds {low:g} and {high:g}")
+        if not callable(divergence):
+            raise ValueError(f"divergence must be a function of two means, not {divergence!r}")
+        levels, self.sampler = np.unique(self.means), draw
+        unit = float(np.diff(levels).min(initial=abs(levels).max() or 1.0))
+        self.family = GivenKL(divergence, low, high, unit)
+
+    def pitfalls(self, query: Any, objective: Any) -> Any:
+        function, ends = self.family.function, (self.means.min(), self.means.max())
+        for mean in np.unique(self.means).tolist():
+            for end in ends:
+                values = [function(mean, other) for other in np.linspace(mean, end, 4).tolist()]
+                if not (abs(values[0]) <= 1e-12 and (mean == end or (np.diff(values) > 0).all())):
+                    raise ValueError(
+                        f"divergence({mean:g}, other) must be 0 at {mean:g} and grow away from it"
+                    )
+        return super().pitfalls(query, objective)
+
+    def draw(self, action: int, rng: np.random.Generator) -> float:
+        if self.sampler is None:
+            raise ValueError("a CustomFamily needs draw(mean, rng) to be simulated")
+        return self.sampler(float(self.means[action]), rng)
+
+    def observations(self, query: Any) -> "FamilyObservations":
+        return FamilyObservations(self.actions, self.family.function, self.bounds, query)
+
+
+class FamilyObservations(ProfiledRecord):
+    """Outcomes of a one-parameter exponential family, whose statistic is the outcome itself."""
+
+    statistics = ("counts", "sums")
+
+    def __init__(
+        self, arms: int, divergence: Divergence, bounds: ArrayLike, query: Any = None
+    ) -> None:
+        self.query, self.divergence = self.opened(query, arms), divergence
+        self.low, self.high = bounds = shaped("bounds", bounds, ANY, 2).tolist()
+        super().__init__(arms, arms=arms, divergence=divergence, bounds=bounds, query=self.query)
+        self.sums = np.zeros(arms)
+
+    def add(self, action: int, outcome: Any) -> None:
+        low, high = max(self.low, validation.FINITE.low), min(self.high, validation.FINITE.high)
+        allowed = validation.Range(low, high, f"within the bounds {self.low:g} and {self.high:g}")
+        self.sums[self.checked(action)] += validation.number("the outcome", outcome, allowed)
+        self.counts[action] += 1
+
+    def empirical(self) -> CustomFamily | None:
+        """The sample means, with any at a bound moved a hair inside it."""
+        if not self.counts.all():
+            return None
+        means = self.sums / self.counts
+        hair = 1e-9 * min(np.ptp(means) or 1.0, self.high - self.low)
+        means = means.clip(self.low + hair, self.high - hair)
+        return CustomFamily(means, self.divergence, (self.low, self.high))
+
+    fit = empirical
+
+    def regrets(self, delta: float) -> Floats:
+        """Each arm's own bound on N d, from Chernoff's bound on each epoch of its count."""
+        epochs = np.floor(np.log(self.counts) / math.log(EPOCH))
+        return EPOCH * np.log(2 * len(epochs) * (epochs + 1) * (epochs + 2) / delta)
+
+    def bar(self, delta: float) -> float:
+        return 0.0

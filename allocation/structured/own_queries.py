@@ -1,0 +1,173 @@
+"""The user's own questions about independent arms."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.interface import Answer, Floats, Objective, Pitfalls
+from allocation.models import Arms
+from allocation.structured.base import Names, Record, Structured, shaped
+from allocation.structured.cells import (
+    blank,
+    checked_arms,
+    empty_record,
+    smoothed_means,
+    with_means,
+)
+from allocation.structured.mixtures import mixed
+from allocation.structured.own_pitfalls import FunctionPitfalls
+from allocation.structured.polytopes import Polytope, Polytopes
+
+OUTSIDE = -1
+"""The answer for means that lie in no cell."""
+
+
+class OwnQuery(ABC):
+    """A question that brings its own pitfalls, where a `Query` lays out terms."""
+
+    @abstractmethod
+    def pitfalls(self, arms: Arms, objective: Objective) -> Pitfalls:
+        """At the true means."""
+
+    @abstractmethod
+    def leading(self, arms: Arms, counts: Floats) -> Pitfalls:
+        """At estimated means, which need not be possible ones."""
+
+    def bind(self, model: Any) -> "Asked":
+        return model if isinstance(model, Asked) else Asked(checked_arms("model", model, 1))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Polyhedra(OwnQuery):
+    """Which of some `cells` holds the means? A cell is a pair (A, b), and holds ϑ if A ϑ ≤ b.
+
+    Cells with the same one of `answers` make up a union; by default each answers its own index.
+    The pitfalls are the cells with another answer. If none holds the means, they all are, and the
+    answer is −1.
+    """
+
+    cells: Sequence[tuple[ArrayLike, ArrayLike]]
+    answers: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            pairs = [(np.atleast_2d(a), np.atleast_1d(b)) for a, b in self.cells]
+        except (TypeError, ValueError):
+            raise ValueError("cells must be a list of pairs (A, b)") from None
+        if not pairs:
+            raise ValueError("cells is empty")
+        cells, arms = [], pairs[0][0].shape[-1]
+        for k, (a, b) in enumerate(pairs):
+            matrix = shaped(f"A of cell {k}", a, validation.FINITE, None, arms)
+            cells.append(
+                Polytope(matrix, shaped(f"b of cell {k}", b, validation.FINITE, len(matrix)))
+            )
+        answers = list(range(len(cells)) if self.answers is None else self.answers)
+        if len(answers) != len(cells):
+            raise ValueError(f"answers must have one entry for each of the {len(cells)} cells")
+        object.__setattr__(self, "cells", cells)
+        object.__setattr__(self, "answers", answers)
+
+    def pitfalls(self, arms: Arms, objective: Objective) -> Polytopes:
+        cells, answers = self._lists(arms)
+        held = [k for k, cell in enumerate(cells) if cell.holds(arms.means)]
+        if rivals := [k for k in held if answers[k] != answers[held[0]]]:
+            raise ValueError(
+                f"the means lie in cells {held[0]} and {rivals[0]}, whose answers differ"
+            )
+        return self._against(arms, answers[held[0]] if held else OUTSIDE, objective)
+
+    def leading(self, arms: Arms, counts: Floats) -> Polytopes:
+        cells, answers = self._lists(arms)
+        held = [k for k, cell in enumerate(cells) if cell.holds(arms.means)]
+        if not held:
+            every = self._against(arms, OUTSIDE, "fixed-confidence")
+            held = [every.places[every.evaluate(counts).values.argmin()]]
+        return self._against(arms, answers[held[0]], "fixed-confidence")
+
+    def __repr__(self) -> str:
+        return f"Polyhedra(<{len(self.cells)} cells>)"
+
+    def _lists(self, arms: Arms) -> tuple[Any, Any]:
+        cells: Any = self.cells
+        if (columns := cells[0].matrix.shape[1]) != arms.actions:
+            raise ValueError(f"the cells have {columns} columns, but there are {arms.actions} arms")
+        return cells, self.answers
+
+    def _against(self, arms: Arms, answer: Answer, objective: Objective) -> Polytopes:
+        cells, answers = self._lists(arms)
+        others = [k for k, own in enumerate(answers) if own != answer]
+
+        def words(x: int, names: Names) -> str:
+            return f"the means lie in cell {others[x]}"
+
+        return Polytopes(arms, [cells[k] for k in others], answer, words, objective)
+
+
+@dataclass(frozen=True)
+class CustomQuery(OwnQuery):
+    """A question given by `answer(means)`, and by `rates(p, means)`: C_x(p) and their gradients."""
+
+    answer_at: Callable[[Floats], Any]
+    rates: Callable[[Floats, Floats], tuple[ArrayLike, ArrayLike]]
+
+    def pitfalls(self, arms: Arms, objective: Objective) -> FunctionPitfalls:
+        if objective != "fixed-confidence":
+            raise ValueError("a CustomQuery gives its own rates, so it takes no objective")
+        return self.leading(arms, np.ones(arms.actions)).checked()
+
+    def leading(self, arms: Arms, counts: Floats) -> FunctionPitfalls:
+        answer = np.asarray(self.answer_at(arms.means)).tolist()
+        return FunctionPitfalls(lambda p: self.rates(p, arms.means), arms.actions, answer)
+
+
+class Asked(Structured):
+    """Independent arms, under an `OwnQuery`."""
+
+    def __init__(self, arms: Arms) -> None:
+        self.arms = arms
+
+    @property
+    def actions(self) -> int:
+        return self.arms.actions
+
+    def pitfalls(self, query: OwnQuery, objective: Objective) -> Iterator[Pitfalls]:
+        return iter([query.pitfalls(self.arms, objective)])
+
+    def draw(self, action: int, rng: np.random.Generator) -> float:
+        return self.arms.draw(action, rng)
+
+    def observations(self, query: OwnQuery) -> "AskedObservations":
+        return AskedObservations(blank(self.arms), query)
+
+
+class AskedObservations(Record):
+    """Outcomes of arms of the same kind as `arms`, whose means are not read."""
+
+    def __init__(self, arms: Arms, query: OwnQuery) -> None:
+        self.arms, self.query = checked_arms("model", arms, 1, known_noise=True), query
+        super().__init__(arms.actions, arms=arms, query=query)
+        self.parts = [empty_record(arms)]
+
+    def add(self, action: int, outcome: Any) -> None:
+        self.add_all([(0, self.checked(action), outcome)])
+        self.counts[action] += 1
+
+    def estimate(self) -> Pitfalls | None:
+        return self._at(smoothed_means(self.parts[0])) if self.counts.all() else None
+
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        if not self.counts.all():
+            return None
+        pitfalls, (weights, regrets) = self._at(self.parts[0].fitted().means), mixed(self.parts[0])
+        owed = pitfalls.involved() @ regrets if isinstance(pitfalls, Polytopes) else regrets.sum()
+        return pitfalls, pitfalls.evaluate(weights).values - owed + math.log(delta)
+
+    def _at(self, means: Floats) -> Pitfalls:
+        return self.query.leading(with_means(self.arms, means), self.counts)

@@ -1,0 +1,151 @@
+"""M/M/1 queues, compared by their loads."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from allocation.families import Jet, PoissonKL, divergence
+from allocation.interface import Floats
+from allocation.models import as_query
+from allocation.queries import OrderQuery, Query
+from allocation.structured.base import shaped
+from allocation.structured.mixtures import rate_regret
+from allocation.structured.profiled import ProfiledArms, ProfiledRecord
+
+BUSIEST = 1e6  # events in a unit of time that `draw` will play out
+
+
+class QueueKL(NamedTuple):
+    """The least divergence, in a unit of time, to any two rates with a given ratio.
+
+    Arrivals and departures are Poisson counts, with these means. With r the ratio of the two
+    loads, the nearest alternative scales them by kr and by k, where k keeps their sum.
+    """
+
+    arrivals: Floats
+    departures: Floats
+
+    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
+        a, s, load, shift = (
+            self.arrivals[arm],
+            self.departures[arm],
+            base + step,
+            base - mean + step,
+        )
+        if load <= 0:
+            return math.inf, -math.inf, math.inf
+        blend = a * load + s * mean
+        moved, total = a * s * shift / blend, (a + s) / blend
+        fewer = (
+            divergence(PoissonKL(), arm, a, a, moved)[0]
+            if shift > -mean / 2
+            else (divergence(PoissonKL(), arm, a, a * load * total, 0.0)[0])
+        )
+        value = fewer + divergence(PoissonKL(), arm, s, s, -moved)[0]
+        return value, moved / load, a / load**2 - total * a * a / blend
+
+    def reach(self, mean: float) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
+        a, s = self.arrivals[arm], self.departures[arm]
+        trough = mean * s / (a * math.expm1(math.log1p(s / a) / 3)) - mean
+        return divergence(self, arm, mean, mean, min(max(trough, low), high))[2]
+
+
+class Loads(ProfiledArms):
+    """Queues with so many arrivals and departures, and so much busy time, in a unit of time."""
+
+    def __init__(self, arrivals: Floats, departures: Floats, busy: Floats) -> None:
+        self.means = arrivals / departures * busy
+        self.family = QueueKL(np.array(arrivals), np.array(departures))
+
+    def question(self, query: Any) -> Query:
+        return _lowest_first(query)
+
+
+class Queues(Loads):
+    """Queues with these rates, neither of which the experiment knows. A lower load is better.
+
+    An action watches one queue for a unit of time. Its outcome is the number of arrivals, the
+    number of departures, and the time for which the server was busy.
+    """
+
+    def __init__(self, arrival: ArrayLike, service: ArrayLike) -> None:
+        self.arrival = shaped("arrival", arrival, validation.POSITIVE, None)
+        self.service = validation.per_arm(
+            "service", service, validation.POSITIVE, self.arrival.shape
+        )
+        super().__init__(self.arrival, self.arrival, self.arrival / self.service)
+        if self.means[worst := self.means.argmax()] >= 1:
+            raise ValueError(
+                f"queue {worst} is unstable: its arrival rate {self.arrival[worst]:g} is not below "
+                f"its service rate {self.service[worst]:g}"
+            )
+
+    def draw(self, action: int, rng: np.random.Generator) -> tuple[int, int, float]:
+        """The queue is found in its steady state."""
+        arrival, service = float(self.arrival[action]), float(self.service[action])
+        if arrival > BUSIEST:
+            raise ValueError(f"queue {action} is too fast to simulate: use a shorter unit of time")
+        length, left = int(rng.geometric(1 - arrival / service)) - 1, 1.0
+        arrivals, departures, busy = 0, 0, 0.0
+        while True:
+            rate = arrival + (service if length else 0.0)
+            wait = rng.standard_exponential() / rate
+            busy += min(wait, left) if length else 0.0
+            if (left := left - wait) <= 0:
+                return arrivals, departures, min(busy, 1.0)
+            if rng.random() * rate < arrival:
+                arrivals, length = arrivals + 1, length + 1
+            else:
+                departures, length = departures + 1, length - 1
+
+    def observations(self, query: Any) -> "QueueObservations":
+        return QueueObservations(self.actions, query)
+
+
+class QueueObservations(ProfiledRecord):
+    """Units of time for which queues were watched: (arrivals, departures, busy time) for each."""
+
+    statistics = ("counts", "totals")
+
+    def __init__(self, arms: int, query: Any = None) -> None:
+        self.query = self.opened(_lowest_first(query), arms)
+        super().__init__(arms, arms=arms, query=self.query)
+        self.totals = np.zeros((3, arms))
+
+    def add(self, action: int, outcome: Any) -> None:
+        action = self.checked(action)
+        arrivals, departures, busy = seen = shaped(
+            "an outcome", outcome, validation.NON_NEGATIVE, 3
+        )
+        if arrivals % 1 or departures % 1 or busy > 1 or (departures and not busy):
+            raise ValueError(
+                "an outcome must be whole numbers of arrivals and departures, and a busy time of "
+                f"at most 1 that is positive if anyone departed, not {outcome!r}"
+            )
+        self.totals[:, action] += seen
+        self.counts[action] += 1
+
+    def empirical(self) -> Loads | None:
+        return Loads(*(self.totals / self.counts)) if self.totals.all() else None
+
+    def fit(self) -> Loads | None:
+        """A queue that has shown nothing is given half an event of each kind."""
+        return Loads(*((self.totals + np.array([[0.5], [0.5], [0.25]])) / (self.counts + 0.5)))
+
+    def regrets(self, delta: float) -> Floats:
+        arrivals, departures, busy = self.totals
+        return rate_regret(arrivals, self.counts) + rate_regret(departures, busy)
+
+
+def _lowest_first(query: Any) -> Query:
+    query = as_query(query)
+    return (
+        dataclasses.replace(query, lower_is_better=True) if isinstance(query, OrderQuery) else query
+    )

@@ -27,6 +27,15 @@ class Balance(NamedTuple):
         return gradients - multiples.T @ self.matrix
 
     def moves(self, p: Floats) -> Floats:
-        """A basis of the lawful directions, scaled to p."""
-        basis = np.linalg.qr((self.matrix * p).T, mode="complete").Q
-        return p[:, None] * basis[:, len(self.matrix) :]
+        """A basis of the lawful directions: each moves one share, and some large ones make up for it.
+
+        An orthogonal basis would mix tiny shares with large ones, and lose them to rounding.
+        """
+        from scipy.linalg import qr
+
+        large, others = np.split(
+            qr(self.matrix * p, mode="r", pivoting=True)[1], [len(self.matrix)]
+        )
+        basis = np.eye(len(p))[:, others]
+        basis[large] = -np.linalg.solve(self.matrix[:, large], self.matrix[:, others])
+        return basis

@@ -28,9 +28,12 @@ class Pace(NamedTuple):
     """The gap to head for, as a share of the tolerance."""
     patience: int
     """How many iterations may pass without halving the gap."""
+    monotone: bool = False
+    """Whether each step must lower the KKT residual. That ends a cycle across a sharp bend."""
 
 
-PACES = (Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60))  # a stall slows the next run
+# A stall slows the next run.
+PACES = (Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60), Pace(0.3, 1e-2, 60, True))
 ROUGH, ROUGH_GAP = Pace(0.0, 0.05, 15), 0.02
 PROMISING = 0.8  # an action is added with those that beat the rate if it has this share of it
 
@@ -117,7 +120,7 @@ def _run(
         form = _Balanced(pitfalls, costs, pitfalls.balance)
     best = Certified(0.0, math.inf, equal, np.zeros(count), pitfalls)
     best_gap, mark, waited = math.inf, math.inf, 0
-    for at, nu in _iterates(form, pace.caution, pace.goal * tol):
+    for at, nu in _iterates(form, pace, pace.goal * tol):
         bounds = _compiled_bounds if isinstance(at, SparseEvaluation) else _bounds
         gamma, upper, mu = bounds(at, nu, costs, min_share)
         gap = relative_gap(gamma, upper)
@@ -131,7 +134,7 @@ def _run(
 
 
 def _iterates(
-    form: "_Plain | _Floored", caution: float, goal: float
+    form: "_Plain | _Floored", pace: Pace, goal: float
 ) -> Iterator[tuple[Evaluation, Floats]]:
     """The pitfalls at feasible shares, and their multipliers, after each step."""
     n, count = len(form.costs), len(form.pitfalls)
@@ -144,18 +147,34 @@ def _iterates(
     for _ in range(ITERATIONS):
         yield form.feasible(at, primal[:n]), dual[n : n + count]
         before = primal.copy(), dual.copy()
-        length = step(at, form.costs, primal, dual, caution, goal)
+        length = step(at, form.costs, primal, dual, pace.caution, goal)
         if not (length > 0 and 0 < primal @ dual < math.inf):
             return
         # Where C_x bends sharply a step can land far from feasible. A cautious run backs off.
-        least = min(lowest, 0.5 if caution else 0.0)
+        least = min(lowest, 0.5 if pace.caution else 0.0)
+        most = _residual(form, at, *before) if pace.monotone else None
         for _ in range(10):
             at = form.evaluate(primal[:n])
-            if (lowest := at.values[at.values.argmin()]) >= least:
+            lowest = at.values[at.values.argmin()]
+            if lowest >= least and (most is None or _residual(form, at, primal, dual) <= most):
                 break
             primal, dual = (primal + before[0]) / 2, (dual + before[1]) / 2
         else:
             at = form.evaluate(primal[:n])
+
+
+def _residual(form: "_Plain | _Floored", at: Evaluation, primal: Floats, dual: Floats) -> float:
+    """How far the KKT conditions are from holding, in units of cost."""
+    n = len(form.costs)
+    w, slacks, y, nu = primal[:n], primal[n:], dual[:n], dual[n:]
+    errors = form.costs - y - at.mix(nu / at.values)
+    if form.pitfalls.balance is not None:
+        errors = form.pitfalls.balance.reduced(errors, w)
+    return float(
+        np.sqrt(w @ errors**2 / (w @ form.costs**2)) * (w @ form.costs)
+        + primal @ dual
+        + nu @ np.maximum(slacks - np.log(at.values), 0)
+    )
 
 
 def _bounds(

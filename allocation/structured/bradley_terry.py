@@ -170,7 +170,7 @@ class BradleyTerryObservations(DuelRecord):
 class _Ridged:
     """A misfit from scores of 0, plus the negative log prior times `precision`."""
 
-    longest_step = Misfit.longest_step
+    longest_step, precision = Misfit.longest_step, Misfit.precision
 
     def __init__(self, misfit: Misfit, precision: float) -> None:
         self.misfit, self.tilt = misfit, misfit.free[0, -1] * (precision > 0)

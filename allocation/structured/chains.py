@@ -23,9 +23,10 @@ from allocation.structured.base import (
     tallies,
 )
 from allocation.structured.halfspaces import COMPARISONS, HalfSpaces, half_space_query
-from allocation.structured.traffic import Chain, Meeting
+from allocation.structured.traffic import SAME, Chain, Meeting
 
 MOST_STATES = 12
+MOST_RENEWALS = 6
 
 
 class MarkovChains(Structured):
@@ -78,7 +79,7 @@ class Crossings(HalfSpaces):
     pitfall. A shortlist has a row for each way, with the one start that leads to it.
     """
 
-    most = 1_000
+    most, renewals = 1_000, 0
 
     def __init__(self, model: MarkovChains, query: Query, answer: Answer) -> None:
         super().__init__(query, model.means, answer)
@@ -104,7 +105,7 @@ class Crossings(HalfSpaces):
         for x, row in enumerate(self.chosen):
             meeting = self.meetings[row]
             starts = meeting.starts if self.starts is None else self.starts[x][None]
-            ways.append(way := meeting.nearest(weights, starts))
+            ways.append(way := meeting.ways(weights, starts)[0])
             gradients[x, meeting.arms] = way.divergences
 
         def hessian(mu: Floats) -> Floats:
@@ -127,25 +128,30 @@ class Crossings(HalfSpaces):
         return self._pieces(self.chosen, [self.meetings[row].starts[0] for row in self.chosen])
 
     def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
-        weights, lowest, rows, starts = floored(p, 1e-15), rate, [], []
-        known = shortlist.values(p)
-        for row in np.unique(self.chosen):
-            meeting = self.meetings[row]
-            way = meeting.nearest(weights, meeting.starts)
-            value = float(way.divergences @ p[meeting.arms])
-            if not value >= known[shortlist.chosen == row].min() * (1 - 1e-10):
-                lowest, rows, starts = min(value, lowest), [*rows, row], [*starts, way.point]
-        if not rows:
-            return rate, shortlist
-        return lowest, self._pieces(
-            np.append(shortlist.chosen, rows), [*(shortlist.starts or []), *starts]
-        )
+        lowest = self.rate(p)
+        return (rate, shortlist) if lowest >= rate * (1 - SAME) else (lowest, shortlist._renewed(p))
 
     def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
-        return self.shortlist()
+        return self.shortlist()._renewed(p)
 
     def listing(self, shortlist: Self) -> tuple[Self, Ints]:
         return self, np.searchsorted(self.chosen, shortlist.chosen)
+
+    def _renewed(self, p: Floats) -> Self:
+        """A shortlist that starts from each low local minimum at p, if it hasn't changed too often."""
+        if self.renewals == MOST_RENEWALS or self.starts is None:
+            return self
+        rows, starts = [], []
+        for row in np.unique(self.chosen):
+            meeting, own = self.meetings[row], np.flatnonzero(self.chosen == row)
+            tried = np.vstack([meeting.starts, *(self.starts[x] for x in own)])
+            first, *others = meeting.ways(floored(p, 1e-15), tried)
+            for way in [first, *(way for way in others if way.value < 2 * first.value)]:
+                rows.append(row)
+                starts.append(way.point)
+        part = self._pieces(np.array(rows), starts)
+        part.renewals += 1
+        return part
 
     def _pieces(self, rows: Ints, starts: list[Floats]) -> Self:
         part = copy.copy(self)

@@ -14,6 +14,8 @@ class Losses(Protocol):
     """Functions that are never negative, one for each row of the points."""
 
     longest_step: float
+    precision: float
+    """A row is done after a step that promised to gain less than this share of its value."""
 
     def values(self, points: Floats) -> Floats:
         """Infinite or NaN outside the domain."""
@@ -25,9 +27,10 @@ class Losses(Protocol):
 def descend(losses: Losses, points: Floats, slack: float = 0.0) -> tuple[Floats, Floats]:
     """Minimisers and minima, from points in the domain. A minimum that was not reached is NaN.
 
-    A row is done after a step that promised to gain less than `slack`, or 1e-12 of its value.
+    `slack` is a gain too small to matter. It ends a descent toward a minimum that is never attained.
     """
     values, going = losses.values(points), np.ones(len(points), bool)
+    last = np.full(len(points), np.inf)
     for _ in range(ITERATIONS):
         gradients, hessians = losses.derivatives(points)
         steps = -np.linalg.solve(steadied(hessians), gradients[..., None])[..., 0]
@@ -43,7 +46,8 @@ def descend(losses: Losses, points: Floats, slack: float = 0.0) -> tuple[Floats,
             lengths[~good] /= 2
         lengths[~good] = 0
         points, values = points + lengths[:, None] * steps, np.where(good, trial, values)
-        going &= gains > 1e-12 * values + slack
+        stuck = (gains <= 1e-12 * values) & (gains > last / 2)  # on rounding error
+        going, last = going & (gains > losses.precision * values + slack) & ~stuck, gains
         if not (going & good).any():
             break
     return points, np.where(going, np.nan, values)

@@ -48,11 +48,11 @@ class GivenKL(NamedTuple):
         return self.low, self.high
 
     def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
-        """The least at five points, and half as low again if that is negative."""
+        """The least at five points, less a tenth."""
         least = min(
             self.divergence(arm, mean, mean, shift)[2] for shift in np.linspace(low, high, 5)
         )
-        return min(1.5 * least, 0.0)
+        return least * (0.9 if least > 0 else 1.1)
 
 
 class CustomFamily(ProfiledArms):

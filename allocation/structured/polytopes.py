@@ -108,7 +108,7 @@ class _Nearest:
         d, slopes, bends = self._jets(shifts)
         for _ in range(ITERATIONS):
             # A count that is always 0 has a straight divergence, so lend it a little curvature.
-            stiffness = weights * np.maximum(bends, 1e-6 * slopes**2)
+            stiffness = weights * np.maximum(bends, 0.01 * abs(slopes) / (abs(shifts).max() or 1.0))
             units, free = 1 / np.sqrt(stiffness), -weights * slopes / stiffness * self.involved
             found = _shortest(self.matrix * units, self.room - self.matrix @ (shifts + free))
             if found is None:
@@ -121,7 +121,7 @@ class _Nearest:
                     break
                 length /= 2
             shifts = shifts + length * step
-            if self.quadratic or (gain <= 1e-13 * value and np.isfinite(d).all()):
+            if self.quadratic or stiffness @ step**2 <= 1e-17 * value:
                 faces = (self.matrix[found[1]] * units).T
                 along = np.linalg.qr(faces, mode="complete").Q[:, faces.shape[1] :]
                 return Projection(d, (slopes * units * self.involved)[:, None] * along)

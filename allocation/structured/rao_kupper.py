@@ -37,7 +37,7 @@ class Misfit:
     from the anchor, free of cancellation.
     """
 
-    longest_step = 4.0
+    longest_step, precision = 4.0, 1e-12
 
     def __init__(
         self, pairs: Ints, results: Floats, anchor: Floats, free: np.ndarray, *, bregman: bool

@@ -6,7 +6,7 @@ over the steps from state s, the divergence for each step is Σ m_e log((1 + ū_
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ import numpy as np
 from allocation.interface import Floats
 from allocation.structured import markov
 from allocation.structured.descent import descend
+
+SAME = 1e-10  # two minima are one if their values are within this share
 
 
 class Chain:
@@ -49,6 +51,7 @@ class Way(NamedTuple):
     """A local minimum: the u of its chains end to end, and each chain's divergence there."""
 
     point: Floats
+    value: float
     divergences: Floats
     hessian: Callable[[], Floats]
     """That of C_x, in the chains' weights."""
@@ -102,21 +105,26 @@ class Meeting:
         lead = np.concatenate([sign * chain.gains for sign, chain in self._sides()])
         return np.vstack([block_diag(*(chain.laws for chain in self.chains)), lead])
 
-    def nearest(self, weights: Floats, starts: Floats) -> Way:
-        """The best of the local minima that some feasible starts lead to."""
+    def ways(self, weights: Floats, starts: Floats) -> list[Way]:
+        """The different local minima that some feasible starts lead to, lowest first."""
         losses = _Divergence(self, weights[self.arms], starts)
         moves = np.zeros((len(starts), losses.basis.shape[1]))
         moves, values = descend(losses, moves) if moves.size else (moves, losses.values(moves))
-        best = np.nan_to_num(values, nan=np.inf).argmin()
-        point, members = losses.shifts(moves)[best], np.eye(len(self.arms))[self.owners]
+        points, order = losses.shifts(moves), np.argsort(values)
+        distinct = np.append(True, np.diff(values[order]) > SAME * values[order[1:]])
+        members = np.eye(len(self.arms))[self.owners]
 
-        def hessian() -> Floats:
+        def hessian(point: Floats) -> Floats:
             slopes, bends = losses.jets(point[None])
             pulls = (members.T * slopes * self.traffic) @ losses.basis
             return -pulls @ np.linalg.solve(bends[0], pulls.T)
 
-        divergences = (losses.each(point) * self.traffic) @ members
-        return Way(point, divergences + 0 * values[best], hessian)
+        divergences = (losses.each(points) * self.traffic) @ members
+        divergences[np.isnan(values)] = np.nan
+        return [
+            Way(points[k], values[k], divergences[k], partial(hessian, points[k]))
+            for k in order[distinct]
+        ]
 
     def _sides(self) -> list[tuple[float, Chain]]:
         return list(zip(self.signs, self.chains, strict=True))
@@ -125,7 +133,7 @@ class Meeting:
 class _Divergence:
     """The weighted divergence, as a function of moves from each start that keep the laws."""
 
-    longest_step = np.inf
+    longest_step, precision = np.inf, 1e-18  # a chain with a tiny weight needs its digits too
 
     def __init__(self, meeting: Meeting, weights: Floats, starts: Floats) -> None:
         self.starts, self.averager = starts, meeting.averager

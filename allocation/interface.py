@@ -152,6 +152,11 @@ class Observations(ABC):
     arrivals: Floats | None = None
     """The chance of each context, if they arrive by themselves. Each has a block of the actions."""
 
+    @property
+    def warm_up(self) -> int:
+        """How many outcomes every action must have before a rule takes over."""
+        return 0
+
     @abstractmethod
     def add(self, action: int, outcome: Any) -> None:
         """Take in one outcome. An impossible one raises `ValueError` and changes nothing."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.certificate import upper_bound
-from allocation.evaluations import lawful
+from allocation.evaluations import DenseEvaluation, lawful
 from allocation.interface import Answer, Evaluation, Floats, Model, Objective
 from allocation.problem import pose
 
@@ -64,7 +64,11 @@ def check(
         return Check(gamma, 1.0, 0.0, 0.0, 0.0, pitfalls.answer, [])
 
     own = best if pitfalls.answer == easiest.answer else problem.certify_answer(pitfalls)
-    at = lawful(own.shortlist.evaluate(p), pitfalls.balance, problem.costs)
+    at = own.shortlist.evaluate(p)
+    if isinstance(at, DenseEvaluation) and (unused := own.p * (p == 0)).any():
+        # At a singular design C_x has many gradients. The one to judge by is the optimum's.
+        at = own.shortlist.evaluate(p + 1e-13 * unused / unused.max())
+    at = lawful(at, pitfalls.balance, problem.costs)
     residuals = kkt_residuals(at, own.mu, problem.costs, min_share, rate)
     near = pitfalls.review(own.shortlist, p, own.mu, rate * (1 + BINDING))[1]
     shown, _ = pitfalls.listing(near)

@@ -149,6 +149,8 @@ class Observations(ABC):
 
     counts: Floats
     """How many outcomes each action has had."""
+    by_arm = True
+    """Whether the numbers in an answer are actions, so that one list of names serves both."""
     arrivals: Floats | None = None
     """The chance of each context, if they arrive by themselves. Each has a block of the actions."""
 

@@ -99,6 +99,19 @@ def plot_simplex(
     return ax
 
 
+def plot_frontier(frontier: al.Frontier, *, ax: Axes | None = None) -> Axes:
+    """The least regret at each length of an experiment, with the limit of each."""
+    ax = ax or new_axes()
+    ax.semilogx(frontier.length, frontier.regret, color=BAR, label="frontier")
+    ax.axhline(frontier.lai_robbins, color=MARK, linestyle="--", label="Lai–Robbins regret")
+    ax.axvline(frontier.shortest, color="grey", linestyle=":", label="shortest length")
+    ax.set(xlabel="samples / log(population)", ylabel="regret / log(population)")
+    ax.set_ylim(bottom=0)
+    ax.spines[["top", "right"]].set_visible(False)
+    legend_above(ax, columns=3)
+    return ax
+
+
 def save_overview(
     solution: al.Solution, path: str | Path, names: Names = None, *, costs: ArrayLike | None = None
 ) -> None:

@@ -28,12 +28,12 @@ class Pace(NamedTuple):
     """The gap to head for, as a share of the tolerance."""
     patience: int
     """How many iterations may pass without halving the gap."""
-    monotone: bool = False
-    """Whether each step must lower the KKT residual. That ends a cycle across a sharp bend."""
+    searches: bool = False
+    """Whether to search along each step, as full steps can cycle across a sharp bend in C_x."""
 
 
 # A stall slows the next run.
-PACES = (Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60), Pace(0.3, 1e-2, 60, True))
+PACES = (Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60), Pace(0.1, 1e-2, 60, True))
 ROUGH, ROUGH_GAP = Pace(0.0, 0.05, 15), 0.02
 PROMISING = 0.8  # an action is added with those that beat the rate if it has this share of it
 
@@ -143,6 +143,10 @@ def _iterates(
     at = form.evaluate(start)
     primal = np.concatenate([start, np.log(at.values)])
     dual = form.costs @ start / len(primal) / primal  # so that all the products are equal
+    if pace.searches:
+        for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, pace.caution, goal):
+            yield form.feasible(at, w), nu[:count]
+        return
     step, lowest = _compiled_step if isinstance(at, SparseEvaluation) else newton.step, 1.0
     for _ in range(ITERATIONS):
         yield form.feasible(at, primal[:n]), dual[n : n + count]
@@ -152,29 +156,13 @@ def _iterates(
             return
         # Where C_x bends sharply a step can land far from feasible. A cautious run backs off.
         least = min(lowest, 0.5 if pace.caution else 0.0)
-        most = _residual(form, at, *before) if pace.monotone else None
         for _ in range(10):
             at = form.evaluate(primal[:n])
-            lowest = at.values[at.values.argmin()]
-            if lowest >= least and (most is None or _residual(form, at, primal, dual) <= most):
+            if (lowest := at.values[at.values.argmin()]) >= least:
                 break
             primal, dual = (primal + before[0]) / 2, (dual + before[1]) / 2
         else:
             at = form.evaluate(primal[:n])
-
-
-def _residual(form: "_Plain | _Floored", at: Evaluation, primal: Floats, dual: Floats) -> float:
-    """How far the KKT conditions are from holding, in units of cost."""
-    n = len(form.costs)
-    w, slacks, y, nu = primal[:n], primal[n:], dual[:n], dual[n:]
-    errors = form.costs - y - at.mix(nu / at.values)
-    if form.pitfalls.balance is not None:
-        errors = form.pitfalls.balance.reduced(errors, w)
-    return float(
-        np.sqrt(w @ errors**2 / (w @ form.costs**2)) * (w @ form.costs)
-        + primal @ dual
-        + nu @ np.maximum(slacks - np.log(at.values), 0)
-    )
 
 
 def _bounds(

@@ -7,6 +7,7 @@ c = Σ ν_x ∇log C_x + y, with w y = 0 and s ν = 0. The state holds `primal` 
 `dual` = (y, ν).
 """
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -113,3 +114,44 @@ def _room(point: Floats, direction: Floats) -> float:
     for k in range(len(point)):
         worst = max(worst, -direction[k] / point[k])
     return 1 / worst
+
+
+def barrier_path(
+    evaluate: Callable[[Floats], Evaluation], costs: Floats, w: Floats, shrink: float, goal: float
+) -> Iterator[tuple[Evaluation, Floats, Floats]]:
+    """The same equations, with every product held at τ and a line search: slow, but it can't cycle.
+
+    Each step lowers c·w − τ Σ log w − τ Σ log log C_x, which is convex. Near its minimum τ shrinks.
+    It yields the evaluation, the weights and ν.
+    """
+
+    def descent(at: Evaluation, w: Floats) -> Floats:
+        return at.mix(tau / np.log(at.values) / at.values) + tau / w - costs
+
+    at = evaluate(w)
+    size = len(w) + len(at.values)
+    tau = costs @ w / size
+    for _ in range(500):
+        slacks, right = np.log(at.values), descent(at, w)
+        inner = tau / slacks / at.values
+        move = at.factorise(inner / at.values * (1 + 1 / slacks), inner, tau / w**2).backsolve(
+            right
+        )
+        if not (slope := move @ right) > -tau:
+            return
+        if slope < 1e-4 * tau:
+            yield at, w, tau / slacks * np.maximum(1 - at.along(move) / at.values / slacks, 0)
+            if tau * size > goal * (costs @ w):
+                tau *= shrink
+                continue
+        low, high, start = 0.0, min(1.0, 0.99 * _room(w, move)), w
+        length = high
+        for _ in range(50):
+            trial = evaluate(point := start + length * move)
+            left = move @ descent(trial, point) if trial.values.min() > 1 else -np.inf
+            if left >= -0.01 * slope:
+                at, w = trial, point
+                if left <= 0.01 * slope or length == high:
+                    break
+            low, high = (length, high) if left > 0 else (low, length)
+            length = (low + high) / 2

@@ -45,7 +45,7 @@ class Saved(Observations):
     """The names of the arrays."""
     parts: Sequence[ArmObservations] = ()
     """Any records of independent arms within."""
-    query: Any = None
+    by_arm = False
     names: Names = None
     """Set these to have them in `Evidence.rivals`."""
 
@@ -53,6 +53,7 @@ class Saved(Observations):
 
     def __init__(self, actions: int, /, **design: Any) -> None:
         self.counts, self.design = np.zeros(actions), design
+        self.query: Any = design.get("query")
 
     def checked(self, action: Any) -> int:
         return validation.integer("action", action, 0, len(self.counts) - 1)

@@ -13,7 +13,7 @@ from allocation.interface import Answer, Floats, Objective, Pitfalls
 from allocation.queries import Query
 from allocation.structured import rao_kupper
 from allocation.structured.base import floored, is_right, shaped, tie_breakers
-from allocation.structured.descent import descend
+from allocation.structured.descent import descend, newton_steps
 from allocation.structured.duels import DuelRecord, Duels, allowed_pairs, pieces
 from allocation.structured.halfspaces import COMPARISONS, HalfSpaces, half_space_query
 from allocation.structured.rao_kupper import Misfit
@@ -170,7 +170,7 @@ class BradleyTerryObservations(DuelRecord):
 class _Ridged:
     """A misfit from scores of 0, plus the negative log prior times `precision`."""
 
-    longest_step, precision = Misfit.longest_step, Misfit.precision
+    precision = Misfit.precision
 
     def __init__(self, misfit: Misfit, precision: float) -> None:
         self.misfit, self.tilt = misfit, misfit.free[0, -1] * (precision > 0)
@@ -180,10 +180,11 @@ class _Ridged:
         tie = self.misfit.anchor[-1] + points[:, -1]
         return self.misfit.values(points) + points**2 @ self.ridge / 2 + self.tilt * tie
 
-    def derivatives(self, points: Floats) -> tuple[Floats, Floats]:
+    def steps(self, points: Floats) -> tuple[Floats, Floats]:
         gradients, hessians = self.misfit.derivatives(points)
         gradients[:, -1] += self.tilt
-        return gradients + self.ridge * points, hessians + np.diag(self.ridge)
+        gradients += self.ridge * points
+        return newton_steps(gradients, hessians + np.diag(self.ridge), rao_kupper.LONGEST_STEP)
 
 
 def _log_mixture(misfit: Misfit, mode: Floats) -> float:

@@ -27,6 +27,7 @@ from allocation.structured.traffic import SAME, Chain, Meeting
 
 MOST_STATES = 12
 MOST_RENEWALS = 6
+FLOOR = 1e-11  # under a smaller share of the weight, 1 + u would be lost to rounding
 
 
 class MarkovChains(Structured):
@@ -101,7 +102,7 @@ class Crossings(HalfSpaces):
 
     def evaluate(self, p: ArrayLike) -> DenseEvaluation:
         p = validation.weights(p, self.actions)
-        weights, gradients, ways = floored(p, 1e-15), np.zeros((len(self), self.actions)), []
+        weights, gradients, ways = floored(p, FLOOR), np.zeros((len(self), self.actions)), []
         for x, row in enumerate(self.chosen):
             meeting = self.meetings[row]
             starts = meeting.starts if self.starts is None else self.starts[x][None]
@@ -141,11 +142,11 @@ class Crossings(HalfSpaces):
         """A shortlist that starts from each low local minimum at p, if it hasn't changed too often."""
         if self.renewals == MOST_RENEWALS or self.starts is None:
             return self
-        rows, starts = [], []
+        rows, starts = (list(self.chosen), self.starts[:]) if self.renewals else ([], [])
         for row in np.unique(self.chosen):
             meeting, own = self.meetings[row], np.flatnonzero(self.chosen == row)
             tried = np.vstack([meeting.starts, *(self.starts[x] for x in own)])
-            first, *others = meeting.ways(floored(p, 1e-15), tried)
+            first, *others = meeting.ways(floored(p, FLOOR), tried)
             for way in [first, *(way for way in others if way.value < 2 * first.value)]:
                 rows.append(row)
                 starts.append(way.point)
@@ -162,7 +163,7 @@ class Crossings(HalfSpaces):
 class ChainObservations(Record):
     """Steps (s, t) of chains whose `possible` transitions and rewards are known."""
 
-    statistics = ("counts", "steps")
+    statistics, by_arm = ("counts", "steps"), True
 
     def __init__(self, possible: ArrayLike, rewards: ArrayLike, query: Any = None) -> None:
         self.possible = shaped("possible", possible, validation.PROBABILITY, None, None, None) > 0

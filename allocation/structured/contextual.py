@@ -144,7 +144,7 @@ class ContextObservations(Saved):
     """For a query in each context, on arms of the same kind as `arms`, whose means are not read."""
 
     def __init__(self, arms: Arms, frequencies: ArrayLike | None, chosen: bool, query: Any) -> None:
-        self.blank, self.query = Contextual(arms, frequencies, chosen=chosen), query
+        self.blank = Contextual(arms, frequencies, chosen=chosen)
         design = {"frequencies": self.blank.frequencies, "chosen": self.blank.chosen}
         super().__init__(self.blank.actions, arms=arms, query=query, **design)
         self.arrivals, self.parts = self.blank.arrivals, self._empty_parts()

@@ -94,6 +94,8 @@ class CostAware(Structured):
 class CostObservations(Saved):
     """Outcomes of arms of the same kind as `arms`. `usual` says which way their gaps run."""
 
+    by_arm = True
+
     def __init__(self, arms: Arms, cost: Cost, usual: BestArm, query: Any) -> None:
         super().__init__(arms.actions, arms=arms, cost=cost, usual=usual, query=query)
         self.cost, self.usual, self.parts = cost, usual, [empty_record(arms, as_query(query))]

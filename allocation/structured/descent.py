@@ -13,15 +13,14 @@ RIDGE = 1e-13  # as a share of the diagonal; it lets a flat direction through
 class Losses(Protocol):
     """Functions that are never negative, one for each row of the points."""
 
-    longest_step: float
     precision: float
     """A row is done after a step that promised to gain less than this share of its value."""
 
     def values(self, points: Floats) -> Floats:
         """Infinite or NaN outside the domain."""
 
-    def derivatives(self, points: Floats) -> tuple[Floats, Floats]:
-        """The gradients, and the Hessians or positive semidefinite stand-ins."""
+    def steps(self, points: Floats) -> tuple[Floats, Floats]:
+        """A Newton step from each point, and the gain that its slope promises."""
 
 
 def descend(losses: Losses, points: Floats, slack: float = 0.0) -> tuple[Floats, Floats]:
@@ -32,10 +31,8 @@ def descend(losses: Losses, points: Floats, slack: float = 0.0) -> tuple[Floats,
     values, going = losses.values(points), np.ones(len(points), bool)
     last = np.full(len(points), np.inf)
     for _ in range(ITERATIONS):
-        gradients, hessians = losses.derivatives(points)
-        steps = -np.linalg.solve(steadied(hessians), gradients[..., None])[..., 0]
-        gains = -(steps * gradients).sum(axis=1)
-        lengths = going / np.maximum(abs(steps).max(axis=1) / losses.longest_step, 1)
+        steps, gains = losses.steps(points)
+        lengths = 1.0 * going
         near = gains <= 1e-5 * values  # rounding in the values could hide so small a gain
         for _ in range(60):
             with np.errstate(all="ignore"):
@@ -44,13 +41,20 @@ def descend(losses: Losses, points: Floats, slack: float = 0.0) -> tuple[Floats,
             if (good := (trial <= enough) | (lengths == 0)).all():
                 break
             lengths[~good] /= 2
-        lengths[~good] = 0
-        points, values = points + lengths[:, None] * steps, np.where(good, trial, values)
+        points = np.where(good[:, None], points + lengths[:, None] * steps, points)
+        values = np.where(good, trial, values)
         stuck = (gains <= 1e-12 * values) & (gains > last / 2)  # on rounding error
         going, last = going & (gains > losses.precision * values + slack) & ~stuck, gains
         if not (going & good).any():
             break
     return points, np.where(going, np.nan, values)
+
+
+def newton_steps(gradients: Floats, hessians: Floats, longest: float) -> tuple[Floats, Floats]:
+    """The steps and their gains, shortened so that no variable moves by more than `longest`."""
+    steps = -np.linalg.solve(steadied(hessians), gradients[..., None])[..., 0]
+    steps /= np.maximum(abs(steps).max(axis=1, keepdims=True) / longest, 1)
+    return steps, -(steps * gradients).sum(axis=1)
 
 
 def steadied(hessians: Floats) -> Floats:

@@ -107,7 +107,7 @@ class Task:
         def words(x: int, names: Names) -> str:
             arm = arms_in_words([x], names)
             if x == best or best == NONE_FEASIBLE:
-                return f"{arm} is {'not ' * (x == best)}feasible"
+                return f"{arm} is {'not ' if x == best else ''}feasible"
             return f"{arm} is feasible and overtakes {arms_in_words([best], names)}"
 
         if np.isinf(tolls := self.tolls(best)).any():
@@ -124,7 +124,7 @@ class GuardrailObservations(Record):
     """Outcomes (reward, risk) of arms of the same kinds as these, whose means are not read."""
 
     def __init__(self, rewards: Arms, risks: Arms, limit: ArrayLike, query: Any = None) -> None:
-        self.blank, self.query = Guardrail(rewards, risks, limit), _checked(query)
+        self.blank, query = Guardrail(rewards, risks, limit), _checked(query)
         design = {"rewards": rewards, "risks": risks, "limit": self.blank.limits, "query": query}
         super().__init__(self.blank.actions, **design)
         self.parts = [

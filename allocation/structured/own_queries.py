@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Answer, Floats, Objective, Pitfalls
+from allocation.interface import Floats, Objective, Pitfalls
 from allocation.models import Arms
 from allocation.structured.base import Names, Record, Structured, shaped
 from allocation.structured.cells import (
@@ -24,9 +24,6 @@ from allocation.structured.mixtures import mixed
 from allocation.structured.own_pitfalls import FunctionPitfalls
 from allocation.structured.polytopes import Polytope, Polytopes
 
-OUTSIDE = -1
-"""The answer for means that lie in no cell."""
-
 
 class OwnQuery(ABC):
     """A question that brings its own pitfalls, where a `Query` lays out terms."""
@@ -36,8 +33,8 @@ class OwnQuery(ABC):
         """At the true means."""
 
     @abstractmethod
-    def leading(self, arms: Arms, counts: Floats) -> Pitfalls:
-        """At estimated means, which need not be possible ones."""
+    def leading(self, arms: Arms, counts: Floats) -> Pitfalls | None:
+        """At estimated means, which need not be possible ones; None if they give no answer."""
 
     def bind(self, model: Any) -> "Asked":
         return model if isinstance(model, Asked) else Asked(checked_arms("model", model, 1))
@@ -45,11 +42,10 @@ class OwnQuery(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Polyhedra(OwnQuery):
-    """Which of some `cells` holds the means? A cell is a pair (A, b), and holds ϑ if A ϑ ≤ b.
+    """A question about a union of `cells`. A cell is a pair (A, b), and holds ϑ if A ϑ ≤ b.
 
-    Cells with the same one of `answers` make up a union; by default each answers its own index.
-    The pitfalls are the cells with another answer. If none holds the means, they all are, and the
-    answer is −1.
+    Without `answers`, the cells are the pitfalls: the answer is True, that the means lie in none.
+    With an answer for each, the means are known to lie in some cell, and its answer is the right one.
     """
 
     cells: Sequence[tuple[ArrayLike, ArrayLike]]
@@ -68,41 +64,52 @@ class Polyhedra(OwnQuery):
             cells.append(
                 Polytope(matrix, shaped(f"b of cell {k}", b, validation.FINITE, len(matrix)))
             )
-        answers = list(range(len(cells)) if self.answers is None else self.answers)
-        if len(answers) != len(cells):
+        if self.answers is not None and len(self.answers) != len(cells):
             raise ValueError(f"answers must have one entry for each of the {len(cells)} cells")
         object.__setattr__(self, "cells", cells)
-        object.__setattr__(self, "answers", answers)
 
     def pitfalls(self, arms: Arms, objective: Objective) -> Polytopes:
-        cells, answers = self._lists(arms)
-        held = [k for k, cell in enumerate(cells) if cell.holds(arms.means)]
-        if rivals := [k for k in held if answers[k] != answers[held[0]]]:
+        held = self._holding(arms)
+        if self.answers is None:
+            if held:
+                raise ValueError(
+                    f"the means lie in cell {held[0]}, so no samples could rule it out"
+                )
+            return self._against(arms, None, objective)
+        if not held:
+            raise ValueError("the means lie in none of the cells, so they have no answer")
+        if rivals := [k for k in held if self.answers[k] != self.answers[held[0]]]:
             raise ValueError(
                 f"the means lie in cells {held[0]} and {rivals[0]}, whose answers differ"
             )
-        return self._against(arms, answers[held[0]] if held else OUTSIDE, objective)
+        return self._against(arms, held[0], objective)
 
-    def leading(self, arms: Arms, counts: Floats) -> Polytopes:
-        cells, answers = self._lists(arms)
-        held = [k for k, cell in enumerate(cells) if cell.holds(arms.means)]
-        if not held:
-            every = self._against(arms, OUTSIDE, "fixed-confidence")
+    def leading(self, arms: Arms, counts: Floats) -> Polytopes | None:
+        held = self._holding(arms)
+        if self.answers is None:
+            return None if held else self._against(arms, None)
+        if not held and len(every := self._against(arms, None)):
             held = [every.places[every.evaluate(counts).values.argmin()]]
-        return self._against(arms, answers[held[0]], "fixed-confidence")
+        return self._against(arms, held[0]) if held else None
 
     def __repr__(self) -> str:
         return f"Polyhedra(<{len(self.cells)} cells>)"
 
-    def _lists(self, arms: Arms) -> tuple[Any, Any]:
+    def _holding(self, arms: Arms) -> list[int]:
         cells: Any = self.cells
         if (columns := cells[0].matrix.shape[1]) != arms.actions:
             raise ValueError(f"the cells have {columns} columns, but there are {arms.actions} arms")
-        return cells, self.answers
+        return [k for k, cell in enumerate(cells) if cell.holds(arms.means)]
 
-    def _against(self, arms: Arms, answer: Answer, objective: Objective) -> Polytopes:
-        cells, answers = self._lists(arms)
-        others = [k for k, own in enumerate(answers) if own != answer]
+    def _against(
+        self, arms: Arms, home: int | None, objective: Objective = "fixed-confidence"
+    ) -> Polytopes:
+        """The cells whose answer is not that of the cell `home`, or all if there is none."""
+        cells: Any = self.cells
+        others, answer = list(range(len(cells))), True
+        if self.answers is not None and home is not None:
+            answer = np.asarray(self.answers[home]).tolist()
+            others = [k for k in others if self.answers[k] != self.answers[home]]
 
         def words(x: int, names: Names) -> str:
             return f"the means lie in cell {others[x]}"
@@ -151,7 +158,7 @@ class AskedObservations(Record):
     """Outcomes of arms of the same kind as `arms`, whose means are not read."""
 
     def __init__(self, arms: Arms, query: OwnQuery) -> None:
-        self.arms, self.query = checked_arms("model", arms, 1, known_noise=True), query
+        self.arms = checked_arms("model", arms, 1, known_noise=True)
         super().__init__(arms.actions, arms=arms, query=query)
         self.parts = [empty_record(arms)]
 
@@ -160,14 +167,16 @@ class AskedObservations(Record):
         self.counts[action] += 1
 
     def estimate(self) -> Pitfalls | None:
-        return self._at(smoothed_means(self.parts[0])) if self.counts.all() else None
+        return self._at(smoothed_means(self.parts[0]))
 
     def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
-        if not self.counts.all():
+        if (pitfalls := self._at(self.parts[0].fitted().means)) is None:
             return None
-        pitfalls, (weights, regrets) = self._at(self.parts[0].fitted().means), mixed(self.parts[0])
+        weights, regrets = mixed(self.parts[0])
         owed = pitfalls.involved() @ regrets if isinstance(pitfalls, Polytopes) else regrets.sum()
         return pitfalls, pitfalls.evaluate(weights).values - owed + math.log(delta)
 
-    def _at(self, means: Floats) -> Pitfalls:
+    def _at(self, means: Floats) -> Pitfalls | None:
+        if not self.counts.all():
+            return None
         return self.query.leading(with_means(self.arms, means), self.counts)

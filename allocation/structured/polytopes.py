@@ -12,9 +12,8 @@ from allocation.families import Family, reach
 from allocation.interface import Answer, Floats, Objective, Pitfalls
 from allocation.models import Arms, Bernoulli, Gaussian, Poisson
 from allocation.structured.base import Words, floored
+from allocation.structured.descent import descend
 from allocation.structured.divergences import jets
-
-ITERATIONS = 100
 
 
 class Polytope(NamedTuple):
@@ -82,6 +81,8 @@ class Polytopes(Pitfalls):
 class _Nearest:
     """min Σ w_i d(θ_i, θ_i + shift_i) over a polytope, by Newton steps that stay inside it."""
 
+    precision = 1e-17
+
     def __init__(self, family: Family, means: Floats, cell: Polytope) -> None:
         self.family, self.means, self.involved = family, means, cell.matrix.any(axis=0)
         low, high = reach(family, 0.5)
@@ -104,28 +105,32 @@ class _Nearest:
 
     def solve(self, weights: Floats) -> Projection:
         assert self.start is not None
-        shifts = self.start
-        d, slopes, bends = self._jets(shifts)
-        for _ in range(ITERATIONS):
-            # A count that is always 0 has a straight divergence, so lend it a little curvature.
-            stiffness = weights * np.maximum(bends, 0.01 * abs(slopes) / (abs(shifts).max() or 1.0))
-            units, free = 1 / np.sqrt(stiffness), -weights * slopes / stiffness * self.involved
-            found = _shortest(self.matrix * units, self.room - self.matrix @ (shifts + free))
-            if found is None:
-                break
-            step, value = free + units * found[0], weights @ d
-            gain, length = -(weights * slopes) @ step, 1.0
-            while length > 1e-12:
-                d, slopes, bends = self._jets(shifts + length * step)
-                if weights @ d <= value * (1 + 1e-9) - 1e-4 * length * gain:
-                    break
-                length /= 2
-            shifts = shifts + length * step
-            if self.quadratic or stiffness @ step**2 <= 1e-17 * value:
-                faces = (self.matrix[found[1]] * units).T
-                along = np.linalg.qr(faces, mode="complete").Q[:, faces.shape[1] :]
-                return Projection(d, (slopes * units * self.involved)[:, None] * along)
-        return Projection(np.full(len(d), np.nan), np.zeros((len(d), 0)))
+        self.weights, start = weights, self.start[None]
+        if self.quadratic:
+            shifts, value = start + self.steps(start)[0], np.zeros(1)
+        else:
+            shifts, value = descend(self, start)
+        if np.isnan(shifts + value).any():
+            return Projection(np.full(len(weights), np.nan), np.zeros((len(weights), 0)))
+        d, slopes, _ = self._jets(shifts[0])
+        faces = (self.matrix[self.held] * self.units).T
+        along = np.linalg.qr(faces, mode="complete").Q[:, faces.shape[1] :]
+        return Projection(d, (slopes * self.units * self.involved)[:, None] * along)
+
+    def values(self, points: Floats) -> Floats:
+        return self._jets(points)[0] @ self.weights
+
+    def steps(self, points: Floats) -> tuple[Floats, Floats]:
+        """To the least of a quadratic model within the polytope. It notes the faces that hold it."""
+        shifts, (_, slopes, bends) = points[0], self._jets(points[0])
+        # A count that is always 0 has a straight divergence, so lend it a little curvature.
+        stiffness = self.weights * np.maximum(bends, 0.01 * abs(slopes) / (abs(shifts).max() or 1))
+        self.units, free = stiffness**-0.5, -self.weights * slopes / stiffness * self.involved
+        found = _shortest(self.matrix * self.units, self.room - self.matrix @ (shifts + free))
+        if found is None:
+            return np.full_like(points, np.nan), np.full(1, np.inf)
+        step, self.held = free + self.units * found[0], found[1]
+        return step[None], np.array([stiffness @ step**2])
 
     def _jets(self, shifts: Floats) -> Floats:
         return jets(self.family, self.means, self.means, shifts * self.involved)

@@ -47,6 +47,8 @@ class ProfiledArms(Structured):
 class ProfiledRecord(Record):
     """For arms that each have a martingale M with log M ≥ N d(θ̂, θ) − regret at the truth."""
 
+    by_arm = True
+
     @abstractmethod
     def empirical(self) -> ProfiledArms | None:
         """The best fit."""

@@ -40,12 +40,12 @@ class QueueKL(NamedTuple):
             return math.inf, -math.inf, math.inf
         blend = a * load + s * mean
         moved, total = a * s * shift / blend, (a + s) / blend
-        fewer = (
-            divergence(PoissonKL(), arm, a, a, moved)[0]
-            if shift > -mean / 2
-            else (divergence(PoissonKL(), arm, a, a * load * total, 0.0)[0])
+        poisson = PoissonKL()
+        # The smaller of a count and its change keeps more digits.
+        point, rest = (a, moved) if shift > -mean / 2 else (a * load * total, 0.0)
+        value = (
+            divergence(poisson, arm, a, point, rest)[0] + divergence(poisson, arm, s, s, -moved)[0]
         )
-        value = fewer + divergence(PoissonKL(), arm, s, s, -moved)[0]
         return value, moved / load, a / load**2 - total * a * a / blend
 
     def reach(self, mean: float) -> tuple[float, float]:

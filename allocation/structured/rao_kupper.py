@@ -10,7 +10,9 @@ import math
 import numpy as np
 
 from allocation.interface import Floats, Ints
-from allocation.structured.descent import steadied
+from allocation.structured.descent import newton_steps, steadied
+
+LONGEST_STEP = 4.0  # in log odds
 
 
 def softplus(x: Floats) -> Floats:
@@ -37,7 +39,7 @@ class Misfit:
     from the anchor, free of cancellation.
     """
 
-    longest_step, precision = 4.0, 1e-12
+    precision = 1e-12
 
     def __init__(
         self, pairs: Ints, results: Floats, anchor: Floats, free: np.ndarray, *, bregman: bool
@@ -98,6 +100,9 @@ class Misfit:
             hessians[:, -1, -1] = both.sum(axis=1)
             hessians[:, -1, -1] += self.ties.sum() / np.sinh(tie + points[:, -1]) ** 2
         return gradients * self.free, hessians * (self.free[:, :, None] & self.free[:, None])
+
+    def steps(self, points: Floats) -> tuple[Floats, Floats]:
+        return newton_steps(*self.derivatives(points), LONGEST_STEP)
 
     def bending(self, minimisers: Floats, weights: Floats, mu: Floats) -> Floats:
         """Σ μ_x ∇²C_x = −Σ μ_x J H⁻¹ Jᵀ, where these results are `weights` times those of J."""

@@ -107,17 +107,16 @@ class Meeting:
 
     def ways(self, weights: Floats, starts: Floats) -> list[Way]:
         """The different local minima that some feasible starts lead to, lowest first."""
-        losses = _Divergence(self, weights[self.arms], starts)
-        moves = np.zeros((len(starts), losses.basis.shape[1]))
-        moves, values = descend(losses, moves) if moves.size else (moves, losses.values(moves))
-        points, order = losses.shifts(moves), np.argsort(values)
+        losses = _Divergence(self, weights[self.arms])
+        points, values = descend(losses, starts)
+        order = np.argsort(values)
         distinct = np.append(True, np.diff(values[order]) > SAME * values[order[1:]])
         members = np.eye(len(self.arms))[self.owners]
 
         def hessian(point: Floats) -> Floats:
-            slopes, bends = losses.jets(point[None])
-            pulls = (members.T * slopes * self.traffic) @ losses.basis
-            return -pulls @ np.linalg.solve(bends[0], pulls.T)
+            slopes, basis = losses.frame(point[None])
+            pulls = (members.T * slopes * self.traffic) @ basis[0]
+            return -pulls @ pulls.T
 
         divergences = (losses.each(points) * self.traffic) @ members
         divergences[np.isnan(values)] = np.nan
@@ -131,19 +130,13 @@ class Meeting:
 
 
 class _Divergence:
-    """The weighted divergence, as a function of moves from each start that keep the laws."""
+    """The weighted divergence as a function of u, with steps that keep the laws."""
 
-    longest_step, precision = np.inf, 1e-18  # a chain with a tiny weight needs its digits too
+    precision = 1e-18  # a chain with a tiny weight needs its digits too
 
-    def __init__(self, meeting: Meeting, weights: Floats, starts: Floats) -> None:
-        self.starts, self.averager = starts, meeting.averager
+    def __init__(self, meeting: Meeting, weights: Floats) -> None:
+        self.averager, self.laws = meeting.averager, meeting.laws
         self.weights = weights[meeting.owners] * meeting.traffic
-        units = 1 / np.sqrt(self.weights)
-        kept = np.linalg.qr((meeting.laws * units).T, mode="complete").Q[:, len(meeting.laws) :]
-        self.basis = units[:, None] * kept
-
-    def shifts(self, moves: Floats) -> Floats:
-        return self.starts + moves @ self.basis.T
 
     def each(self, u: Floats) -> Floats:
         mean = u @ self.averager
@@ -151,17 +144,19 @@ class _Divergence:
         return excess - np.log1p(excess)
 
     def values(self, points: Floats) -> Floats:
-        return self.each(self.shifts(points)) @ self.weights
+        return self.each(points) @ self.weights
 
-    def jets(self, u: Floats) -> tuple[Floats, Floats]:
-        """The slope for each unit of weight, in u; and the Hessian, in the moves, made positive."""
-        mean, pooled = u @ self.averager, self.averager.T @ self.basis
-        own = self.basis.T * (self.weights / (1 + u) ** 2)[:, None]
-        shared = pooled.T * (self.weights / (1 + mean) ** 2)[:, None]
-        sizes, axes = np.linalg.eigh(own @ self.basis - shared @ pooled)
-        sizes = np.maximum(abs(sizes), 1e-14 * abs(sizes).max(axis=1, keepdims=True, initial=0))
-        return (u - mean) / (1 + u) / (1 + mean), (axes * sizes[:, None]) @ axes.transpose(0, 2, 1)
+    def frame(self, u: Floats) -> tuple[Floats, Floats]:
+        """The slopes for each unit of weight; and lawful moves, each with a curvature of ±1."""
+        mean, units = u @ self.averager, ((1 + u) / np.sqrt(self.weights))[:, :, None]
+        kept = np.linalg.qr(units * self.laws.T, mode="complete").Q[:, :, len(self.laws) :]
+        basis = units * kept
+        pooled = self.averager.T @ basis * (np.sqrt(self.weights) / (1 + mean))[:, :, None]
+        sizes, axes = np.linalg.eigh(np.eye(kept.shape[2]) - pooled.transpose(0, 2, 1) @ pooled)
+        scales = np.maximum(abs(sizes), 1e-10)[:, None] ** -0.5
+        return (u - mean) / (1 + u) / (1 + mean), basis @ axes * scales
 
-    def derivatives(self, points: Floats) -> tuple[Floats, Floats]:
-        slopes, bends = self.jets(self.shifts(points))
-        return (slopes * self.weights) @ self.basis, bends
+    def steps(self, points: Floats) -> tuple[Floats, Floats]:
+        slopes, basis = self.frame(points)
+        along = (slopes * self.weights)[:, None] @ basis
+        return -(basis * along).sum(axis=2), (along**2).sum(axis=(1, 2))

@@ -13,8 +13,13 @@ from allocation.stopping import published
 from dynamics.sampling.board import BLOCK, CAUTION, NOW
 from dynamics.sampling.watch import HEURISTIC, NEVER, Watch
 
-REFIT = 0.01
-"""The model is fitted again once the samples have grown by this share. C_x follows every count."""
+REFIT = 0.02
+"""The model is fitted, and C_x found, once the samples have grown by this share.
+
+In between, C_x follows its tangent plane.
+"""
+NEAR, MOST_NEAR = 0.05, 200  # the pitfalls that count as tied for lowest
+UNSAMPLED = 0.5  # what a count of 0 stands for
 
 
 class PlainWorld(NamedTuple):
@@ -30,15 +35,18 @@ class PlainBoard:
     """Until a model can be fitted, there is one pitfall, which selects the least sampled action."""
 
     warm_up = 0
+    context: int | None = None
+    """The context at hand, if contexts arrive by themselves and the caller has seen this one."""
 
     def __init__(self, seen: Observations) -> None:
         self.start, self.now = seen, np.zeros(1, NOW)
         self.sums = self.squares = np.full(len(seen.counts), math.nan)
         self.spare = np.zeros(len(seen.counts))
+        self._places: dict[str, int] = {}
         self.begin(None, None)
 
     def begin(self, world: Any, rng: Any) -> None:
-        self.seen = copy.deepcopy(self.start)
+        self.seen, self.verdict = copy.deepcopy(self.start), None
         self.counts = np.array(self.seen.counts, dtype=float)
         self.now[:] = 0
         self.now["t"] = self.counts.sum()
@@ -46,23 +54,46 @@ class PlainBoard:
 
     def observe(self, action: int, outcome: Any) -> None:
         self.seen.add(action, outcome)
-        self.counts[action] += 1
-        self.now["t"] += 1
-        if self.now[0]["t"] > self.fitted_at * (1 + REFIT):
+        if self._count(action) > self.fitted_at * (1 + REFIT):
             self._fit()
-        else:
-            self._revalue()
 
     def expect(self, action: int) -> None:
-        self.counts[action] += 1
-        self.now["t"] += 1
-        self._revalue()
+        if self._count(action) > self.valued_at * (1 + REFIT):
+            self.lay()
 
     def lay(self) -> None:
-        self._revalue()
+        """Find C_x and its gradients at the counts."""
+        counts, self.valued_at = self.counts, self.now[0]["t"]
+        if self.pitfalls is None or not len(self.pitfalls):
+            self.values, self.gradients = np.zeros(1), np.zeros((1, len(counts)))
+        else:
+            # An action with no samples would have no part in h, however much it could tell.
+            with np.errstate(all="ignore"):
+                at = self.pitfalls.evaluate(np.maximum(counts, UNSAMPLED))
+                self.values = np.nan_to_num(at.values, posinf=np.inf).clip(0)
+                self.gradients = np.nan_to_num(at.gradients, posinf=1e100)
+        self.neglected: tuple[int, float] | None = None
+        rows = self.now["rows"] = len(self.values)
+        # Σ h_i/N_i is one over the typical count behind a pitfall.
+        totals, weighed = self.gradients.sum(axis=1), self.gradients @ counts.clip(1)
+        typical = np.divide(weighed, totals, out=np.ones(rows), where=totals > 0)
+        self.scores = self.values + CAUTION * np.log(typical)
+        self.owns, self.weights = np.full(rows, math.nan), np.empty(rows)
+        self.lowest = np.full(rows // BLOCK + 1, -1)
+
+    def evidence_shares(self, x: int) -> Floats:
+        """h^x; or, if pitfall x has no slope, all on the least sampled action."""
+        h = self.gradients[x] * np.maximum(self.counts, UNSAMPLED)
+        total = h.sum()
+        return h / total if total > 0 else 1.0 * (np.arange(len(h)) == self.counts.argmin())
 
     def selection(self, x: int, h: Floats) -> None:
-        h[:] = self.selections[x]
+        """h^x, with a chance for a neglected action. With costs, that divides the spending."""
+        action, chance = self.neglected = self.neglected or self._neglected()
+        h[:] = (1 - chance) * self.evidence_shares(x)
+        h[action] += chance
+        h /= self.costs
+        h /= h.sum()
 
     def stops(self, watch: Watch) -> bool:
         t = self.now[0]["t"]
@@ -70,35 +101,66 @@ class PlainBoard:
             return False
         if watch.kind == HEURISTIC:
             return bool(self.values.min() >= published.heuristic(t, watch.delta))
-        return self.seen.evidence(watch.delta).stop
+        # The evidence is at most C_x, up to smoothing, so it isn't worth weighing much earlier.
+        if self.pitfalls and self.values.min() < -math.log(watch.delta) / 2:
+            return False
+        self.verdict = found.answer if (found := self.seen.evidence(watch.delta)).stop else None
+        return found.stop
 
     def conclude(self, rule: Any, rng: Generator) -> None:
         self._fit()
 
     def is_right(self, world: PlainWorld) -> bool:
-        return self.pitfalls is not None and self.pitfalls.answer in world.answers
+        answer = getattr(self.pitfalls, "answer", None) if self.verdict is None else self.verdict
+        if answer is None or not world.answers:
+            return False
+        return answer in world.answers or world.model.is_right(self._query, answer)
 
     def locate(self, world: PlainWorld, x: int) -> int:
-        return x if self.pitfalls is not None and self.pitfalls.answer == world.answers[0] else -1
+        """By its words, since the order of the pitfalls can depend on the estimate."""
+        if not self.pitfalls or not world.answers or self.pitfalls.answer != world.answers[0]:
+            return -1
+        if not self._places:
+            truth = next(world.model.pitfalls(self._query, "fixed-confidence"))
+            self._places = {words: place for place, words in enumerate(truth)}
+        return self._places.get(self.pitfalls.describe(x), -1)
+
+    @property
+    def _query(self) -> Any:
+        return getattr(self.seen, "query", None)
+
+    def _neglected(self) -> tuple[int, float]:
+        """The action that most breaks dual feasibility, and the chance of turning to it.
+
+        IDS gives an action a share of the samples that it already has, so it is slow to return to
+        one. The weights μ are those with which its flow slides along the lowest pitfalls.
+        """
+        from scipy.optimize import nnls
+
+        spent = np.maximum(self.counts, UNSAMPLED) * self.costs
+        near = np.argsort(self.scores)[:MOST_NEAR]
+        near = near[self.scores[near] <= self.scores.min() + NEAR * (1 + self.values.min())]
+        slopes = self.gradients[near] / self.costs
+        if not (values := slopes @ spent).all():
+            return 0, 0.0
+        pulls, roots = slopes * (spent.sum() / values[:, None]), np.sqrt(spent / spent.sum())
+        mu = nnls((pulls * roots).T, roots, maxiter=50 * len(near))[0]
+        pull = mu @ pulls / mu.sum()
+        return int(pull.argmax()), float(np.clip(2 * (pull.max() - 1), 0, 0.5))
+
+    def _count(self, action: int) -> float:
+        self.counts[action] += 1
+        self.values += self.gradients[:, action]
+        self.scores += self.gradients[:, action]
+        self.lowest[:] = -1
+        self.now[0]["t"] += 1
+        return self.now[0]["t"]
 
     def _fit(self) -> None:
         self.pitfalls: Pitfalls | None = self.seen.estimate()
-        self.fitted_at = self.now[0]["t"]
-        self._revalue()
-
-    def _revalue(self) -> None:
-        neediest = np.arange(len(self.counts)) == self.counts.argmin()
-        if self.pitfalls is None or not len(self.pitfalls):
-            self.values, selections = np.zeros(1), neediest[None] * 1.0
-        else:
-            at = self.pitfalls.evaluate(self.counts)
-            self.values, selections = np.maximum(at.values, 0), at.selection
-        self.selections = np.where(np.isfinite(selections.sum(1))[:, None], selections, neediest)
-        rows = self.now["rows"] = len(self.values)
-        # Σ h_i/N_i is one over the typical count behind a pitfall.
-        self.scores = self.values - CAUTION * np.log(self.selections @ (1 / self.counts.clip(1)))
-        self.owns, self.weights = np.full(rows, math.nan), np.empty(rows)
-        self.lowest = np.full(rows // BLOCK + 1, -1)
+        costs, self.fitted_at = self.seen.costs(), self.now[0]["t"]
+        self.costs = np.ones(len(self.counts)) if costs is None else costs
+        self.lay()
 
 
 class PlainOptimum:
@@ -109,7 +171,7 @@ class PlainOptimum:
     def aim(self, board: PlainBoard, p: Floats) -> bool:
         if board.pitfalls is not None and board.pitfalls is not self.solved:
             with np.errstate(all="ignore"):
-                self.p = interior_point.solve(board.pitfalls, np.ones(len(p)), 0.0, 1e-3).p
+                self.p = interior_point.solve(board.pitfalls, board.costs, 0.0, 1e-3).p
             self.solved = board.pitfalls
         p[:] = self.p
         return True

@@ -27,7 +27,7 @@ class Balance(NamedTuple):
         return gradients - multiples.T @ self.matrix
 
     def moves(self, p: Floats) -> Floats:
-        """A basis of the lawful directions: each moves one share, and some large ones make up for it.
+        """A basis of the lawful directions: each moves one share, and large ones make up for it.
 
         An orthogonal basis would mix tiny shares with large ones, and lose them to rounding.
         """

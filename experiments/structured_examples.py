@@ -31,8 +31,8 @@ def sign_rates(p: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def examples() -> dict[str, Example]:
-    """Each is settled by about a thousand samples."""
-    features = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.7, 0.7, 0], [0.5, -0.5, 0.6]]
+    """Each takes about a thousand samples to settle, or fewer."""
+    features: Any = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.7, 0.7, 0], [0.5, -0.5, 0.6]]
     contexts = al.Gaussian([[1, 0.2, 0], [0.2, 1.1, 0.4]], 0.8)
     wins = [
         [0.5, 0.6, 0.7, 0.65],
@@ -40,16 +40,16 @@ def examples() -> dict[str, Example]:
         [0.3, 0.4, 0.5, 0.3],
         [0.35, 0.1, 0.7, 0.5],
     ]
-    graph = [[1, 0.3, 0, 0], [0, 0.2, 0.9, 0], [0.5, 0.5, 0, 0.5], [0, 0, 0, 1]]
+    graph: Any = [[1, 0.3, 0, 0], [0, 0.2, 0.9, 0], [0.5, 0.5, 0, 0.5], [0, 0, 0, 1]]
     table = [[0.9, 0.5, 0.2], [0.75, 0.5, 0.25], [0.9, 0.35, 0.2], [0.85, 0.55, 0.35]]
     ring = [[0.2, 0.8, 0], [0, 0.3, 0.7], [0.3, 0, 0.7]]
     walk = [[0.7, 0.3, 0], [0.5, 0.2, 0.3], [0, 0.6, 0.4]]
-    halves = [([[-1, 1, 0], [-1, 0, 1]], [0, 0]), ([1, -1, 0], 0), ([1, 0, -1], 0)]
+    halves: Any = [([[-1, 1, 0], [-1, 0, 1]], [0, 0]), ([1, -1, 0], 0), ([1, 0, -1], 0)]
     return {
         "linear": (al.Linear(features, [1, 0.1, 0.2], 0.7), None),
         "linear, singular optimum": (
             al.Linear(
-                [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.6, 0.6, 0]],
+                np.vstack([np.eye(3), [0.6, 0.6, 0]]),
                 [1, 0.6, 0],
                 items=[[1, 0, 0], [0, 1, 0]],
             ),
@@ -83,7 +83,7 @@ def examples() -> dict[str, Example]:
             None,
         ),
         "guardrail, two tasks": (
-            al.Guardrail(al.Gaussian([[1, 0], [1, 0]]), al.Gaussian([[0, 0], [1, 1.2]]), 0.5),
+            al.Guardrail(al.Gaussian([[1, 0], [1, 0]]), al.Gaussian([[0.0, 0.0], [1, 1.2]]), 0.5),
             None,
         ),
         "bounded": (al.Bounded([1, 2, 3], [[0.2, 0.4, 0.4], [0.4, 0.3, 0.3], [0.7, 0.3, 0]]), None),

@@ -10,7 +10,7 @@ from numpy.random import Generator
 import allocation as al
 from experiments.structured_examples import Example, geometric_divergence
 
-FAMILIES = (al.Gaussian, al.Bernoulli, al.Poisson, al.Exponential, al.GaussianUnknownSd)
+FAMILIES: Any = (al.Gaussian, al.Bernoulli, al.Poisson, al.Exponential, al.GaussianUnknownSd)
 
 
 def instance(kind: str, seed: int) -> tuple[al.Model, Any, dict[str, Any]]:

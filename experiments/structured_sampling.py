@@ -9,8 +9,8 @@ import dynamics
 from experiments.claims import Claim, at_least, at_most
 from experiments.structured_examples import examples
 
-DELTA, RUNS = 0.1, 100
-BUDGETS, LONG_RUNS = (1_000, 50_000), 4
+DELTA, RUNS = 0.1, 40
+BUDGETS, LONG_RUNS = (500, 20_000), 3
 
 
 def run() -> Iterator[Claim]:

@@ -62,10 +62,11 @@ def run() -> Iterator[Claim]:
     detail = f"{against(ours, direct)}; {shared / ours:.2g}× over the model with a shared inverse"
     yield at_least("Linear, K=200, d=10, over cvxpy", direct / ours, 20, "×", detail)
 
-    for work, solve, sizes in [
+    large: list[tuple[str, Any, tuple[int, ...]]] = [
         ("Linear, K=2,000, d=20", linear, (2000, 20)),
         ("Bradley–Terry, 60 items", bradley_terry, (60,)),
-    ]:
+    ]
+    for work, solve, sizes in large:
         ours = _seconds(partial(solve, *sizes), 2)
         yield at_most(f"{work}, time over that cvxpy", ours / direct, 3, "×", against(ours, direct))
         code = f"from {__name__} import *; {solve.__name__}{sizes}"

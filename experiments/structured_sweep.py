@@ -12,7 +12,8 @@ SOLVES, FLOWS = 500, 10
 
 def run() -> Iterator[Claim]:
     for kind in KINDS:
-        gaps, shortfalls, refused, failed = [], [], 0, 0
+        shortfalls: list[float] = []
+        gaps, refused, failed = [], 0, 0
         for seed in range(SOLVES):
             try:
                 model, query, options = instance(kind, seed)

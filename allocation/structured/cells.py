@@ -28,7 +28,7 @@ def checked_arms(name: str, given: Any, *dimensions: int, known_noise: bool = Fa
 
 
 def with_means(arms: Arms, means: ArrayLike) -> Arms:
-    return dataclasses.replace(arms, means=np.broadcast_to(means, arms.means.shape))  # type: ignore[arg-type]
+    return dataclasses.replace(arms, means=np.broadcast_to(means, arms.means.shape))
 
 
 def blank(arms: Arms) -> Arms:

@@ -139,7 +139,7 @@ class Crossings(HalfSpaces):
         return self, np.searchsorted(self.chosen, shortlist.chosen)
 
     def _renewed(self, p: Floats) -> Self:
-        """A shortlist that starts from each low local minimum at p, if it hasn't changed too often."""
+        """The shortlist with a start at each low local minimum at p, unless it has had many."""
         if self.renewals == MOST_RENEWALS or self.starts is None:
             return self
         rows, starts = (list(self.chosen), self.starts[:]) if self.renewals else ([], [])

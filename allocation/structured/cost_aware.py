@@ -55,6 +55,8 @@ class CostAware(Structured):
     The means are unknown, so an experiment prices its samples at their estimates.
     """
 
+    costs: Floats
+
     def __init__(self, arms: Arms, cost: Cost, *, lower_is_better: bool = False) -> None:
         self.arms, self.usual = (
             checked_arms("arms", arms, 1),

@@ -1,6 +1,6 @@
 """A damped Newton method that runs on many small smooth problems at once."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,7 +26,7 @@ class Losses(Protocol):
 def descend(losses: Losses, points: Floats, slack: float = 0.0) -> tuple[Floats, Floats]:
     """Minimisers and minima, from points in the domain. A minimum that was not reached is NaN.
 
-    `slack` is a gain too small to matter. It ends a descent toward a minimum that is never attained.
+    `slack` is a gain too small to matter. It ends a descent toward a minimum that is not attained.
     """
     values, going = losses.values(points), np.ones(len(points), bool)
     last = np.full(len(points), np.inf)
@@ -52,7 +52,7 @@ def descend(losses: Losses, points: Floats, slack: float = 0.0) -> tuple[Floats,
 
 def newton_steps(gradients: Floats, hessians: Floats, longest: float) -> tuple[Floats, Floats]:
     """The steps and their gains, shortened so that no variable moves by more than `longest`."""
-    steps = -np.linalg.solve(steadied(hessians), gradients[..., None])[..., 0]
+    steps: Any = -np.linalg.solve(steadied(hessians), gradients[..., None])[..., 0]
     steps /= np.maximum(abs(steps).max(axis=1, keepdims=True) / longest, 1)
     return steps, -(steps * gradients).sum(axis=1)
 

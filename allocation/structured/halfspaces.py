@@ -87,7 +87,7 @@ class HalfSpaces(Pitfalls):
 def half_space_query(query: Any, model: str, kinds: tuple[type, ...]) -> Query:
     """The query, by default the best arm, if it is one of the kinds that a model takes."""
     query = as_query(query)
-    if not isinstance(query, kinds):
+    if not issubclass(type(query), kinds):
         taken = ", ".join(kind.__name__ for kind in kinds)
         raise ValueError(f"{model} takes the queries {taken}, not {type(query).__name__}")
     return query

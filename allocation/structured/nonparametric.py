@@ -202,7 +202,9 @@ def _empirical(samples: Iterable[ArrayLike]) -> list[Law]:
     checked = (
         shaped(f"samples[{arm}]", each, validation.FINITE, None) for arm, each in enumerate(samples)
     )
-    return [(v, 1.0 * n) for v, n in (np.unique(each, return_counts=True) for each in checked)]
+    return [
+        (v, n.astype(float)) for v, n in (np.unique(each, return_counts=True) for each in checked)
+    ]
 
 
 def _moments(laws: list[Law], power: float) -> Floats:

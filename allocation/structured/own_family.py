@@ -29,7 +29,9 @@ class GivenKL(NamedTuple):
     unit: float
     """The size of the gaps between means."""
 
-    interpreted = True  # type: ignore[misc]
+    @staticmethod
+    def interpreted() -> None:
+        """The mark that `kernel` looks for."""
 
     def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
         point, shift = float(base + step), base - mean + step

@@ -45,7 +45,7 @@ class Polyhedra(OwnQuery):
     """A question about a union of `cells`. A cell is a pair (A, b), and holds ϑ if A ϑ ≤ b.
 
     Without `answers`, the cells are the pitfalls: the answer is True, that the means lie in none.
-    With an answer for each, the means are known to lie in some cell, and its answer is the right one.
+    With an answer for each, the means are known to lie in some cell, whose answer is right.
     """
 
     cells: Sequence[tuple[ArrayLike, ArrayLike]]

@@ -121,7 +121,7 @@ class _Nearest:
         return self._jets(points)[0] @ self.weights
 
     def steps(self, points: Floats) -> tuple[Floats, Floats]:
-        """To the least of a quadratic model within the polytope. It notes the faces that hold it."""
+        """To the least of a quadratic model within the polytope. It notes the faces it meets."""
         shifts, (_, slopes, bends) = points[0], self._jets(points[0])
         # A count that is always 0 has a straight divergence, so lend it a little curvature.
         stiffness = self.weights * np.maximum(bends, 0.01 * abs(slopes) / (abs(shifts).max() or 1))

@@ -79,9 +79,9 @@ class Meeting:
         extremes = [chain.cycles(sign)[0] for sign, chain in self._sides()]
         starts = [np.concatenate(extremes) * self.gap / self.reaches.sum()]
         for k, (sign, chain) in enumerate(self._sides()):
-            rest = self.reaches.sum() - self.reaches[k]
+            rest = float(self.reaches.sum() - self.reaches[k])
             for cycle in chain.cycles(sign):
-                reach = sign * chain.gains @ cycle
+                reach = float(sign * chain.gains @ cycle)
                 if reach > 1e-9 * self.gap and reach + rest > self.gap * (1 + 1e-9):
                     least, most = max(self.gap - rest, 0), min(self.gap, reach)
                     own = least + 0.95 * (most - least)

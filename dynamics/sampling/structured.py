@@ -42,6 +42,7 @@ class PlainBoard:
         self.start, self.now = seen, np.zeros(1, NOW)
         self.sums = self.squares = np.full(len(seen.counts), math.nan)
         self.spare = np.zeros(len(seen.counts))
+        self.verdict: Answer | None = None
         self._places: dict[str, int] = {}
         self.begin(None, None)
 

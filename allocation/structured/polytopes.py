@@ -113,6 +113,8 @@ class _Nearest:
         if np.isnan(shifts + value).any():
             return Projection(np.full(len(weights), np.nan), np.zeros((len(weights), 0)))
         d, slopes, _ = self._jets(shifts[0])
+        if not self.quadratic:  # the next weights will be near these
+            self.start = shifts[0]
         faces = (self.matrix[self.held] * self.units).T
         along = np.linalg.qr(faces, mode="complete").Q[:, faces.shape[1] :]
         return Projection(d, (slopes * self.units * self.involved)[:, None] * along)

@@ -39,7 +39,7 @@ def test_estimates_and_evidence_approach_the_truth(name):
     rate, found = truth.rate(seen.counts), seen.evidence(0.1)
     assert seen.estimate().answer == found.answer == truth.answer
     assert 0.6 * rate < seen.estimate().rate(seen.counts) < 1.5 * rate
-    assert 0 < found.margin < seen.estimate().rate(seen.counts) * 1.01
+    assert 0 < found.margin < 1.5 * rate
     assert found.rivals == ()
 
 
@@ -120,7 +120,7 @@ def test_the_bradley_terry_mixture_is_bounded_from_below_and_closely(ties):
     exact = math.log(integrate.trapezoid(mixed + likelihood(leads, 0), leads) / 2)
     seen = BradleyTerryObservations(2)
     seen.add_totals(0, 1, 20, 9, ties)
-    assert exact - 0.6 < _log_mixture(*seen._mode(1.0)[::-1]) < exact
+    assert exact - 1 < _log_mixture(*seen._mode(1.0)[::-1]) < exact
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ class PlainBoard:
         self.verdict = found.answer if (found := self.seen.evidence(watch.delta)).stop else None
         return found.stop
 
-    def conclude(self, rule: Any, rng: Generator) -> None:
+    def conclude(self, rng: Generator) -> None:
         self._fit()
 
     def is_right(self, world: PlainWorld) -> bool:

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from allocation import validation
 from allocation.arms.terms import make_rows
 from allocation.interface import Answer, Floats, Ints, Pitfalls
 from allocation.models import as_query
@@ -53,6 +55,9 @@ class HalfSpaces(Pitfalls):
         row, terms = self._rows[self.chosen[x]], self._terms
         return self.query.words(terms[row["challenger"]], terms[row["first"] : row["last"]], names)
 
+    def rate(self, p: ArrayLike) -> float:
+        return float(self.values(validation.weights(p, self.actions)).min(initial=np.inf))
+
     def shortlist(self) -> Self:
         if len(self) <= 1.5 * self.first_few:
             return self
@@ -82,7 +87,7 @@ class HalfSpaces(Pitfalls):
 def half_space_query(query: Any, model: str, kinds: tuple[type, ...]) -> Query:
     """The query, by default the best arm, if it is one of the kinds that a model takes."""
     query = as_query(query)
-    if not isinstance(query, kinds):
+    if not issubclass(type(query), kinds):
         taken = ", ".join(kind.__name__ for kind in kinds)
         raise ValueError(f"{model} takes the queries {taken}, not {type(query).__name__}")
     return query

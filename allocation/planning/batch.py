@@ -74,9 +74,8 @@ def _water_fill(design: Design, query: Query, bar: float, taken: Ints, size: int
     if not len(contrasts.offsets):
         return np.ones(len(taken))
     budget = design.budget(contrasts, means)
-    believed = contrasts.gaps(means) ** 2 + (contrasts.signs**2 * doubts[contrasts.arms]).sum(
-        axis=0
-    )
+    doubt = (contrasts.signs**2 * doubts[contrasts.arms]).sum(axis=0)
+    believed = contrasts.gaps(means) ** 2 + doubt
     squares = np.minimum(design.gaps(contrasts) ** 2 + budget.variances, TRUST * believed)
     budget, starts = budget.after(taken.astype(float)), _head_starts(squares)
 

@@ -16,7 +16,7 @@ from allocation.planning.budgets import Budget, Joint
 from allocation.planning.contrasts import Contrasts, every_contrast
 from allocation.planning.design import TRACE, Verdict, read_evidence, tags
 from allocation.planning.independent import Independent
-from allocation.planning.outcomes import PRIOR_DEGREES, Outcomes
+from allocation.planning.outcomes import Outcomes
 from allocation.queries import AllGood, Closest, Query, Subset, Threshold
 from allocation.stopping.verdicts import evidence
 from allocation.tables.summary import Summary
@@ -81,9 +81,9 @@ class Paired(Independent):
 
     def budget(self, contrasts: Contrasts, means: Floats) -> Budget:
         n, gaps, variances = self._moments(contrasts)
-        # Until rows show a correlation, expect little. A rule that learns the noise is also slowed
+        # Until rows show a correlation, expect none. A rule that learns the noise is also slowed
         # by large gaps.
-        prior = PRIOR_DEGREES / 4
+        prior = 1.0 if self.outcomes.is_bounded else 1 / n.clip(1)
         noise = (n * variances + prior * self._variances_apart(contrasts)) / (n + prior)
         gaps = contrasts.gaps(means)
         noise += (self.outcomes.width * abs(gaps) if self.outcomes.is_bounded else gaps**2) / 3

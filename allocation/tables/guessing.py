@@ -90,7 +90,7 @@ def _guess_arm(free: list[Column]) -> Column:
         text = [c for c in text if not clues.has_units(c)]  # the outcome must be among those
     likely = [c for c in free if clues.is_named(c, clues.PERHAPS_ARM) and clues.varies(c)]
     candidates = [c for c in free if clues.is_named(c, clues.ARM)]
-    if not candidates:
+    if not any(map(clues.varies, candidates)) and (text or not candidates):
         # An unnamed column of text may be the arms' index. A task or a question may be an arm.
         indices = [c for c in text if clues.is_named(c, clues.UNNAMED, clues.PERHAPS_ARM)]
         others = [c for c in text if c in indices or not clues.is_label(c)]
@@ -127,9 +127,8 @@ def _without_descriptions(candidates: list[Column]) -> list[Column]:
     if len(first) > 20 and clues.is_named(first, clues.UNNAMED) and clues.is_unique(first):
         return [first]
     named = [column for column in candidates if clues.is_named(column, clues.PERHAPS_ARM)]
-    return (
-        named if len(named) == 1 and all(_decides(named[0], c) for c in candidates) else candidates
-    )
+    decisive = len(named) == 1 and all(_decides(named[0], column) for column in candidates)
+    return named if decisive else candidates
 
 
 def _decides(column: Column, other: Column) -> bool:
@@ -199,7 +198,8 @@ def _totals(arm: Column, outcome: Column, trials: Column, confirmed: bool, bound
     if clues.is_named(outcome, clues.MEAN) or not clues.is_whole(outcome):
         raise ValueError(
             f"column {outcome} holds means, not successes out of {trials}: name their spread with "
-            "--sd-column or --se-column, or give the range of an outcome, as in --bounds 0,1"
+            "--sd-column or --se-column, or give the range of an outcome, as in --bounds 0,1; "
+            "if each row is one observation, pass --outcome alone"
         )
     plain = clues.is_named(trials, clues.TRIALS) and clues.is_unique(arm)
     if not (confirmed or successes or (plain and not clues.is_named(outcome, clues.MEASURE))):

@@ -71,7 +71,7 @@ def test_pairing_gains(binary):
 def test_every_query_on_paired_rows(query, binary):
     rng, means = np.random.default_rng(0), np.array([0.9, 0.6, 0.3, 0.1])
     luck = rng.random((4000, 1))
-    values = 1.0 * (luck < means) if binary else means + luck - 0.5 + rng.normal(0, 0.1, (4000, 4))
+    values = 1.0 * (luck < means) if binary else means + luck - 0.5 + rng.normal(0, 0.12, (4000, 4))
     values[rng.random(values.shape) < 0.1] = np.nan
     truth = query.answers(means)[0]
     plan = al.plan(columns(values), query, forecast=False)

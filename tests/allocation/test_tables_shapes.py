@@ -35,6 +35,7 @@ def arms_of(rows, **hints):
         ("page,y,remarks / a,5,checked / b,9,checked", "page; single observations in y"),
         ("gen,rep,yield / a,R1,5 / b,R1,9 / a,R2,4", "gen; single observations in yield"),
         ("model,vendor,y / a,p,1.5 / b,p,2.5 / c,q,2", "model; single observations in y"),
+        ("version,page,y / v2,a,1.5 / v2,b,2.5", "page; single observations in y"),
         ("side,y / T,1.5 / C,2.5 / T,2", "side; single observations in y"),
         ("Arm,Trials,Successes / 1,10,3 / 2,10,4", "Arm; successes in Successes out of Trials"),
         ("dose,painfree,ntrt / 0,13,133 / 2.5,4,32", "dose; successes in painfree out of ntrt"),

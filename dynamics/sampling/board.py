@@ -25,6 +25,7 @@ CAUTION = 0.5
 
 At equal C_x, the pitfall that rests on fewer samples is likelier to be one unlucky draw.
 """
+MIXTURE_CAUTION = 0.8  # the proven test also asks more of a pair whose counts are lopsided
 BLOCK = 32  # scores are searched by blocks, and a block is read again only after it changes
 MOST_PITFALLS = 2_000_000
 
@@ -51,6 +52,7 @@ class Board(NamedTuple):
     law: Law
     shape: Shape
     warm_up: int
+    caution: float
     now: Records
     # One entry for each arm.
     counts: Floats
@@ -77,7 +79,7 @@ class Board(NamedTuple):
     """For each block, its lowest score's row, or -1 if that must be found again."""
 
 
-def make_board(seen: ArmObservations) -> Board:
+def make_board(seen: ArmObservations, caution: float) -> Board:
     """A board that holds a copy of these observations. `lay` must come before any reading."""
     model, shape, arms = seen.fitted(), seen.query.shape, len(seen.counts)
     pairs = {layouts.BEST_K: shape.k * (arms - shape.k), layouts.ALL_GOOD: arms * arms}
@@ -101,6 +103,7 @@ def make_board(seen: ArmObservations) -> Board:
         law,
         shape,
         seen.warm_up,
+        caution,
         now,
         means=model.means.copy(),
         cautions=np.zeros(arms),
@@ -222,7 +225,7 @@ def record(board: Board, arm: int, value: float) -> None:
 @inlined
 def revalue(board: Board, arm: int) -> None:
     link, now, stale = board.links[arm], board.now[0], False
-    board.cautions[arm] = CAUTION * math.log(board.counts[arm])
+    board.cautions[arm] = board.caution * math.log(board.counts[arm])
     for index in (link["terms"][0], link["terms"][1]):
         board.terms[index]["mean"] = board.means[arm]
     for x in range(link["low"], link["high"]):
@@ -254,7 +257,7 @@ def lay_answer(board: Board, cut: int) -> None:
         layouts.write_row(rows, x, c0 + challenger, d0 + defender, d0 + defender + 1)
 
     for arm in range(len(board.counts)):
-        board.cautions[arm] = CAUTION * math.log(board.counts[arm])
+        board.cautions[arm] = board.caution * math.log(board.counts[arm])
         board.links[arm]["low"], board.links[arm]["high"] = listed, 0
     for index in range(used):
         board.links[terms[index]["arm"]]["terms"][1] = index

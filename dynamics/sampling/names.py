@@ -9,7 +9,7 @@ import allocation as al
 from allocation.stopping.observations import ArmObservations
 from allocation.wording import listing
 from dynamics.sampling import baselines, template, tracking
-from dynamics.sampling.board import Board, make_board
+from dynamics.sampling.board import CAUTION, MIXTURE_CAUTION, Board, make_board
 from dynamics.sampling.custom import Bridge, Custom
 from dynamics.sampling.rule import Rule
 from dynamics.sampling.structured import PlainBoard, PlainOptimum
@@ -49,7 +49,8 @@ def assemble(rule: Any, seen: al.Observations, setting: Setting) -> tuple[Rule, 
     if not isinstance(seen, ArmObservations):
         plain = PlainBoard(seen)
         return _rule(rule, plain, setting), plain
-    board = make_board(seen)
+    proven = setting.delta is not None and setting.threshold == "mixture"
+    board = make_board(seen, MIXTURE_CAUTION if proven else CAUTION)
     return _rule(rule, board, setting), Bridge(board) if callable(rule) else board
 
 
@@ -84,8 +85,11 @@ def _template(board: Any, drawn: bool, detection: Any, selects: str, explores: b
     rule = Template(detection, kind, beta, explores, np.zeros(0))
     if not drawn:
         return rule
-    shared = ("family", "law", "shape", "warm_up", "counts", "sums", "squares", "means", "standing")
-    own = {field: part.copy() for field, part in board._asdict().items() if field not in shared}
+    shared = ("counts", "sums", "squares", "means")
+    arrays = {
+        field: part for field, part in board._asdict().items() if isinstance(part, np.ndarray)
+    }
+    own = {field: part.copy() for field, part in arrays.items() if field not in shared}
     standing = board.standing._make(each.copy() for each in board.standing)
     return Drawn(rule, board._replace(standing=standing, **own), rule.memory)
 

@@ -10,6 +10,8 @@ from allocation.errors import ConvergenceError, TieError
 from allocation.evaluations import DenseEvaluation
 from allocation.interface import Evaluation, Evidence, Model, Observations, Pitfalls
 from allocation.models import Bernoulli, Exponential, Gaussian, GaussianUnknownSd, Poisson
+from allocation.planning.api import plan
+from allocation.planning.result import Plan
 from allocation.queries import (
     AllGood,
     AnyBelow,
@@ -45,6 +47,7 @@ __all__ = [
     "Model",
     "Observations",
     "Pitfalls",
+    "Plan",
     "Poisson",
     "Query",
     "Ranking",
@@ -56,5 +59,6 @@ __all__ = [
     "evidence",
     "intervals",
     "pitfalls",
+    "plan",
     "solve",
 ]

@@ -19,6 +19,8 @@ NAMES = {
     "errors": "the default stopping rule's error rate on hard cases",
     "limits": "kkt-ids against 1/Γ*, the ids flow and μ*",
     "simulator-speed": "the simulator's time for each sample, memory, and use of two cores",
+    "big-files": "allocate on ten million rows, and on ten thousand arms",
+    "replay": "batches on real results, against fully sequential sampling",
 }
 
 

@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
+    "docs/planning.md",
     "docs/solving.md",
     "docs/plots.md",
     "docs/flows.md",

@@ -11,6 +11,8 @@ from allocation.interface import Evaluation, Floats, Ints
 from allocation.solvers import ldl
 from allocation.validation import frozen
 
+MOST_DENSE = 5_001  # actions in a dense Newton step, with the floor's: 200 MB for each matrix
+
 
 class SparseEvaluation(NamedTuple):
     """For pitfalls that involve few actions each, with Hessians of rank one.
@@ -113,6 +115,10 @@ class DenseEvaluation(NamedTuple):
     def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> "DenseFactor":
         from scipy.linalg import cho_factor, lu_factor
 
+        if len(self.p) > MOST_DENSE:
+            raise ValueError(
+                f"the solver takes up to {MOST_DENSE - 1:,} actions here, not {len(self.p):,}"
+            )
         matrix = (self.gradients.T * outer) @ self.gradients
         matrix -= self.hessian(inner)
         np.fill_diagonal(matrix, np.maximum(matrix.diagonal(), 0) + diagonal)

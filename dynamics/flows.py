@@ -20,7 +20,6 @@ from dynamics.rest import Rest, eigenvalues, is_settled
 from dynamics.sliding import Ids
 
 TOLERANCE = validation.Range(1e-13, 1e-6, "from 1e-13 to 1e-6")
-
 LAWFUL = ("ids", "smoothed", "replicator")  # the kinds that keep to linear laws on the shares
 
 
@@ -153,11 +152,8 @@ def flow(
     if (balance := landscape.pitfalls.balance) is not None:
         if isinstance(kind, str) and kind not in LAWFUL:
             raise ValueError(f"the shares are not free here, so kind must be one of {LAWFUL}")
-        p0 = balance.settled(
-            validation.weights(
-                np.ones(len(landscape.best)) if p0 is None else p0, len(landscape.best)
-            )
-        )
+        actions = len(landscape.best)
+        p0 = balance.settled(validation.weights(np.ones(actions) if p0 is None else p0, actions))
     state = starting_state(field, p0, mu0)
     tol = field.tol if tol is None else validation.number("tol", tol, TOLERANCE)
     end = (

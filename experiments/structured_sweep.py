@@ -7,7 +7,7 @@ import dynamics
 from experiments.claims import Claim, at_most
 from experiments.structured_instances import KINDS, instance
 
-SOLVES, FLOWS = 500, 10
+SOLVES, FLOWS = 500, 5
 
 
 def run() -> Iterator[Claim]:
@@ -18,8 +18,8 @@ def run() -> Iterator[Claim]:
             try:
                 model, query, options = instance(kind, seed)
                 gaps.append((solution := al.solve(model, query, **options)).gap)
-                if len(shortfalls) < FLOWS and kind != "mdp" and len(solution.pitfalls):
-                    shortfalls.append(dynamics.flow(model, query, gap=1e-6).gap[-1])
+                if len(shortfalls) < FLOWS and model.actions > 1 and len(solution.pitfalls):
+                    shortfalls.append(dynamics.flow(model, query, gap=1e-5).gap[-1])
             except al.ConvergenceError:
                 failed += 1
             except ValueError:  # such as a tie

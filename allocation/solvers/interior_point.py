@@ -99,8 +99,9 @@ def _run_among(
     narrow, _ = _run(pitfalls.among(actions), costs[actions], 0.0, pace, tol, to_beat)
     p = np.zeros(len(costs))
     p[actions] = narrow.p
-    worth = pitfalls.evaluate(p).mix(narrow.mu) / costs
-    result = Certified(narrow.gamma, upper_bound(worth, costs / costs, 0.0), p, narrow.mu, pitfalls)
+    mixed = pitfalls.evaluate(p).mix(narrow.mu)
+    result = Certified(narrow.gamma, upper_bound(mixed, costs, 0.0), p, narrow.mu, pitfalls)
+    worth = mixed / costs
     worth[actions] = 0.0
     best = np.argsort(-worth)[: max(len(actions) // 2, 20)]
     if worth.max() > narrow.gamma:

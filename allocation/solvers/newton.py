@@ -134,9 +134,8 @@ def barrier_path(
     for _ in range(500):
         slacks, right = np.log(at.values), descent(at, w)
         inner = tau / slacks / at.values
-        move = at.factorise(inner / at.values * (1 + 1 / slacks), inner, tau / w**2).backsolve(
-            right
-        )
+        factor = at.factorise(inner / at.values * (1 + 1 / slacks), inner, tau / w**2)
+        move = factor.backsolve(right)
         if not (slope := move @ right) > -tau:
             return
         if slope < 1e-4 * tau:

@@ -21,7 +21,7 @@ from allocation.structured.rao_kupper import Misfit
 SCORE = validation.Range(-1e6, 1e6, "finite (at most 1e6 in size)")
 TIE = validation.Range(0, 10, "from 0 to 10")
 WIDEST = 60  # between two scores, past which an upset's chance is below 1e-26
-MOST_ITEMS = 150
+MOST_ITEMS, MOST_PAIRS = 150, 5_000
 CHUNK = 2_000_000  # entries of the Hessians to hold at once
 PRIOR_SD = 1.0  # of a score, in the mixture
 FLOOR = 1e-40  # as a share of the largest weight, for an action that has none
@@ -51,6 +51,11 @@ class BradleyTerry(Duels):
 
     def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
         self.refuse_static_budget(objective)
+        if self.actions > MOST_PAIRS:
+            raise ValueError(
+                f"BradleyTerry is solved for up to {MOST_PAIRS:,} pairs, not {self.actions:,}: "
+                "allow fewer with pairs="
+            )
         query = _checked(query)
         return (Upsets(self, query, answer) for answer in query.answers(self.scores))
 
@@ -64,9 +69,10 @@ class BradleyTerry(Duels):
 class Upsets(HalfSpaces):
     """In each pitfall two scores are held level, and the others and τ go where they cost least."""
 
-    most, first_few = 6_000, 100
+    first_few = 100
 
     def __init__(self, model: BradleyTerry, query: Query, answer: Answer) -> None:
+        self.most = 10 * CHUNK // len(model.scores) ** 2
         super().__init__(query, model.scores, answer)
         self.anchor, self.pairs, self.chances = model.parameters, model.pairs, model.chances
         self.actions = len(self.pairs)
@@ -75,8 +81,9 @@ class Upsets(HalfSpaces):
         """The misfit of some results, with its minimiser and minimum on each pitfall's boundary."""
         rows, chosen = np.arange(len(self)), self.chosen
         rising, falling = self.rising[chosen], self.falling[chosen]
-        shifts, free = np.zeros((len(self), len(self.anchor))), np.ones((len(self), 1), bool)
-        free = free & np.append(np.ones(len(self.anchor) - 1, bool), self.anchor[-1] > 0)
+        shifts = np.zeros((len(self), len(self.anchor)))
+        free = np.ones(shifts.shape, bool)
+        free[:, -1] = self.anchor[-1] > 0  # where no duel ties, τ stays at 0
         free[rows, rising] = free[rows, falling] = False
         shifts[rows, rising] = (self.signs * self.gaps)[chosen] * 0.75
         shifts[rows, falling] = -shifts[rows, rising] / 3
@@ -128,7 +135,7 @@ class BradleyTerryObservations(DuelRecord):
 
     def fit(self) -> BradleyTerry:
         """The mode of the posterior that the stopping rule mixes over."""
-        mode = self._mode(1 / PRIOR_SD**2)[0]
+        mode = self._mode(prior=True)[0]
         return self._model(mode + np.append(tie_breakers(self.items), 0))
 
     def estimate(self) -> Pitfalls:
@@ -137,10 +144,10 @@ class BradleyTerryObservations(DuelRecord):
     def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
         if not self.counts.any():
             return None
-        mode, misfit = self._mode(1 / PRIOR_SD**2)
+        mode, misfit = self._mode(prior=True)
         pitfalls = self._leading(self._model(mode))
         # Where the best fit of all lies inside a pitfall, the pitfall's boundary is not its best.
-        best, misfit_there = self._mode(0.0)
+        best, misfit_there = self._mode(prior=False)
         rises = pitfalls.signs * np.subtract(*(best - mode)[[pitfalls.rising, pitfalls.falling]])
         minima = pitfalls.minima(self.results, bregman=False)
         minima[rises >= pitfalls.gaps] = misfit_there.values(np.zeros((1, len(best))))[0]
@@ -151,13 +158,13 @@ class BradleyTerryObservations(DuelRecord):
         direct = upsets[up, down] - math.log(self.query.statements(self.items))
         return pitfalls, np.maximum(pooled, direct) + math.log(delta / 2)
 
-    def _mode(self, precision: float) -> tuple[Floats, Misfit]:
-        """The best fit with a ridge on the scores, and the misfit anchored there."""
+    def _mode(self, *, prior: bool) -> tuple[Floats, Misfit]:
+        """The best fit, with or without the prior, and the misfit anchored there."""
         ties = self.results[:, 2].sum()
         start = np.append(np.zeros(self.items), 2 * math.atanh(ties / (self.counts.sum() + 1)))
         free = np.append(np.ones(self.items, bool), ties > 0)[None]
         misfit = Misfit(self.pairs, self.results, start, free, bregman=False)
-        mode = start + descend(_Ridged(misfit, precision), 0.0 * free, slack=1e-9)[0][0]
+        mode = start + descend(_Ridged(misfit, prior), 0.0 * free, slack=1e-9)[0][0]
         return mode, Misfit(self.pairs, self.results, mode, free, bregman=False)
 
     def _leading(self, model: BradleyTerry) -> Upsets:
@@ -168,13 +175,13 @@ class BradleyTerryObservations(DuelRecord):
 
 
 class _Ridged:
-    """A misfit from scores of 0, plus the negative log prior times `precision`."""
+    """A misfit from scores of 0, plus the negative log of the prior if asked."""
 
     precision = Misfit.precision
 
-    def __init__(self, misfit: Misfit, precision: float) -> None:
-        self.misfit, self.tilt = misfit, misfit.free[0, -1] * (precision > 0)
-        self.ridge = np.append(np.full(len(misfit.anchor) - 1, precision), 0.0)
+    def __init__(self, misfit: Misfit, prior: bool) -> None:
+        self.misfit, self.tilt = misfit, float(prior and misfit.free[0, -1])
+        self.ridge = np.append(np.full(len(misfit.anchor) - 1, prior / PRIOR_SD**2), 0.0)
 
     def values(self, points: Floats) -> Floats:
         tie = self.misfit.anchor[-1] + points[:, -1]

@@ -84,10 +84,8 @@ class Crossings(HalfSpaces):
 
     def __init__(self, model: MarkovChains, query: Query, answer: Answer) -> None:
         super().__init__(query, model.means, answer)
-        self.actions, rows = (
-            model.actions,
-            zip(self.rising, self.falling, self.signs, self.gaps, strict=True),
-        )
+        self.actions = model.actions
+        rows = zip(self.rising, self.falling, self.signs, self.gaps, strict=True)
         self.meetings = [Meeting(model.chains, *row) for row in rows]
         self.chosen = np.flatnonzero([meeting.possible for meeting in self.meetings])
         self.starts: list[Floats] | None = None

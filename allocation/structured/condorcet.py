@@ -1,8 +1,9 @@
 """The item that beats every other, with nothing else assumed about the duels."""
 
+import copy
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,7 +51,7 @@ class Condorcet(Duels):
                 f"{arms_in_words(unbeaten.tolist())} lose none of the allowed duels, so no "
                 "number of them shows which is the Condorcet winner"
             )
-        return iter([_rivals(payoff, winner)])
+        return iter([_Unbeaten(payoff, winner)])
 
     def observations(self, query: Any) -> "CondorcetObservations":
         self.refuse_query(query)
@@ -77,7 +78,7 @@ class CondorcetObservations(DuelRecord):
             own = (self.pairs == rival).any(axis=1)
             direct = own & (self.pairs == leader).any(axis=1)
             payoff[rival] = 1e-12 * (direct if direct.any() else own)
-        return _rivals(payoff, leader)
+        return _Unbeaten(payoff, leader)
 
     def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
         # Each duel stakes a small part, so that an item's victories can't hide its one defeat.
@@ -89,7 +90,7 @@ class CondorcetObservations(DuelRecord):
         leader = int(margins.argmin())
         if margins[leader] >= 0 or not self.counts.any():
             return None
-        return _rivals(np.zeros((self.items, 0)), leader), np.delete(margins, leader)
+        return _Unbeaten(np.zeros((self.items, 0)), leader), np.delete(margins, leader)
 
     def _chances(self) -> Floats:
         smoothed = self.results + np.array([0.5, 0.5, 0])
@@ -105,8 +106,20 @@ def _defeats(items: int, pairs: Ints, chances: Floats) -> Floats:
     return payoff
 
 
-def _rivals(payoff: Floats, winner: int) -> Payoffs:
-    def words(x: int, names: Names) -> str:
-        return f"{arms_in_words([x + (x >= winner)], names)} loses to no one"
+class _Unbeaten(Payoffs):
+    """Each item but the winner is a pitfall. A duel counts against one at most."""
 
-    return Payoffs(np.delete(payoff, winner, axis=0), winner, words)
+    def __init__(self, payoff: Floats, winner: int) -> None:
+        def words(x: int, names: Names) -> str:
+            return f"{arms_in_words([x + (x >= winner)], names)} loses to no one"
+
+        super().__init__(np.delete(payoff, winner, axis=0), winner, words)
+
+    def first_actions(self) -> Ints:
+        """Each rival's clearest defeat."""
+        return np.unique(self.payoff.argmax(axis=1))
+
+    def among(self, actions: Ints) -> Self:
+        part = copy.copy(self)
+        part.payoff, part.actions = self.payoff[:, actions], len(actions)
+        return part

@@ -16,7 +16,7 @@ from allocation.structured.base import Record, Structured, is_right, shaped
 from allocation.structured.halfspaces import COMPARISONS, HalfSpaces, half_space_query
 
 OUTSIDE = 1e-9  # the share of a vector that may lie outside a span through rounding
-MOST_ENTRIES = 20_000_000  # pitfalls times dimensions
+MOST_ENTRIES = 20_000_000  # pitfalls times features, or times arms in one evaluation
 SCALES = 4.0 ** np.arange(25)  # of the prior's precision, in the mixture
 
 
@@ -117,6 +117,8 @@ class Contrasts(HalfSpaces):
 
     def evaluate(self, p: ArrayLike) -> DenseEvaluation:
         p = validation.weights(p, self.actions)
+        if (size := len(self) * self.actions) > MOST_ENTRIES:
+            raise ValueError(f"pitfalls × arms may be at most {MOST_ENTRIES:,} here, not {size:,}")
         root, reach, blind = self._whitened(p)
         # The alternative moves along V⁻¹y; or, if V misses a part of y, along that part for free.
         directions, unseen = reach @ root.T, blind.any(axis=1)

@@ -108,6 +108,15 @@ def test_condorcet_ties_carry_no_evidence():
     assert 4 * tied.gamma == pytest.approx(full.gamma)
 
 
+def test_condorcet_among_many_items_with_costs():
+    scores, costs = np.linspace(1, -1, 120), RNG(0).uniform(1, 9, 7140)
+    model = al.Condorcet(expit(scores[:, None] - scores))
+    prices = np.full((120, 120), np.inf)
+    prices[*model.pairs.T] = costs / rel_entr(model.chances[:, :2], 0.5).sum(axis=1)
+    time = al.solve(model, costs=costs).characteristic_time
+    assert time == pytest.approx(prices.min(axis=0)[1:].sum(), rel=1e-7)
+
+
 def nearest_laws(laws, p, grid, rules):
     """The least weighted divergence to laws on a grid under which arm 1 overtakes arm 0."""
     grid = np.unique(np.concatenate([grid, *(values for values, _ in laws)]))

@@ -120,7 +120,7 @@ def test_the_bradley_terry_mixture_is_bounded_from_below_and_closely(ties):
     exact = math.log(integrate.trapezoid(mixed + likelihood(leads, 0), leads) / 2)
     seen = BradleyTerryObservations(2)
     seen.add_totals(0, 1, 20, 9, ties)
-    assert exact - 1 < _log_mixture(*seen._mode(1.0)[::-1]) < exact
+    assert exact - 1 < _log_mixture(*seen._mode(prior=True)[::-1]) < exact
 
 
 @pytest.mark.parametrize(

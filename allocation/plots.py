@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 import allocation as al
@@ -107,6 +107,10 @@ def plot_frontier(frontier: al.Frontier, *, ax: Axes | None = None) -> Axes:
     ax.axvline(frontier.shortest, color="grey", linestyle=":", label="shortest length")
     ax.set(xlabel="samples / log(population)", ylabel="regret / log(population)")
     ax.set_ylim(bottom=0)
+    narrow = frontier.length.max() < 300 * frontier.shortest
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
+    ax.xaxis.set_major_formatter("{x:,g}")
+    ax.xaxis.set_minor_formatter("")
     ax.spines[["top", "right"]].set_visible(False)
     legend_above(ax, columns=3)
     return ax

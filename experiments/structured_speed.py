@@ -41,14 +41,15 @@ def linear_cvxpy(arms: np.ndarray, theta: np.ndarray, shared: bool = False) -> f
     rivals /= (rivals @ theta)[:, None]
     rivals /= (unit := np.linalg.norm(rivals, axis=1).max())
     p, worst = cp.Variable(len(arms), nonneg=True), cp.Variable()
-    design, outers = cp.Variable((size, size), symmetric=True), np.einsum("ki,kj->ijk", arms, arms)
-    rules = [cp.sum(p) == 1, cp.vec(design, order="C") == outers.reshape(size**2, -1) @ p]
+    outers = np.einsum("ki,kj->ijk", arms, arms).reshape(size**2, -1)
+    design, rules = cp.reshape(outers @ p, (size, size), order="C"), [cp.sum(p) == 1]
     if shared:
         inverse, eye = cp.Variable((size, size), symmetric=True), np.eye(size)
         rules.append(cp.bmat([[design, eye], [eye, inverse]]) >> 0)
         rules.append(cp.sum(cp.multiply(rivals @ inverse, rivals), axis=1) <= worst)
     else:
-        rules += [cp.matrix_frac(y, design) <= worst for y in rivals]
+        named = cp.Variable((size, size), symmetric=True)  # so that each cone has few terms
+        rules += [named == design, *(cp.matrix_frac(y, named) <= worst for y in rivals)]
     return 1 / (2 * unit**2 * cp.Problem(cp.Minimize(worst), rules).solve(solver=cp.CLARABEL))
 
 

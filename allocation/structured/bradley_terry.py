@@ -70,6 +70,7 @@ class Upsets(HalfSpaces):
     """In each pitfall two scores are held level, and the others and τ go where they cost least."""
 
     first_few = 100
+    _last: Any = None, None
 
     def __init__(self, model: BradleyTerry, query: Query, answer: Answer) -> None:
         self.most = 10 * CHUNK // len(model.scores) ** 2
@@ -88,7 +89,11 @@ class Upsets(HalfSpaces):
         shifts[rows, rising] = (self.signs * self.gaps)[chosen] * 0.75
         shifts[rows, falling] = -shifts[rows, rising] / 3
         misfit = Misfit(self.pairs, results, self.anchor, free, bregman=bregman)
-        return misfit, *descend(misfit, shifts, slack=0.0 if bregman else 1e-9)
+        if self._last[0] is chosen:  # a solver or a flow asks about nearby weights in turn
+            shifts = self._last[1]
+        shifts, minima = descend(misfit, shifts, slack=0.0 if bregman else 1e-9)
+        self._last = chosen, shifts
+        return misfit, shifts, minima
 
     def minima(self, results: Floats, *, bregman: bool) -> Floats:
         size = CHUNK // len(self.anchor) ** 2

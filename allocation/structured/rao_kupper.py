@@ -109,15 +109,19 @@ class Misfit:
         by_lead, by_tie, _ = self.slopes(minimisers)
         inverses = np.linalg.inv(steadied(self.derivatives(minimisers)[1]))
         inverses *= self.free[:, :, None] & self.free[:, None]
-        by_lead, by_tie = by_lead / weights, by_tie / weights
+        inverses = np.ascontiguousarray(-mu * inverses.transpose(1, 2, 0))
+        by_lead, by_tie = (np.ascontiguousarray((by / weights).T) for by in (by_lead, by_tie))
         # A row of J has three entries at most, so sum over the parameters and the rows they touch.
         total, (i, j) = np.zeros(2 * weights.shape), self.pairs.T
         for k in np.flatnonzero(self.free.any(axis=0)):
-            row = -mu[:, None] * inverses[:, k]
-            right = (row[:, i] - row[:, j]) * by_lead + row[:, -1:] * by_tie
+            right = inverses[k].take(i, axis=0)
+            right -= inverses[k].take(j, axis=0)
+            right *= by_lead
+            if self.anchor[-1]:
+                right += inverses[k, -1] * by_tie
             if k == len(self.anchor) - 1:
-                total += by_tie.T @ right
+                total += by_tie @ right.T
             else:
                 touched = np.flatnonzero(self.incidence[:, k])
-                total[touched] += (by_lead[:, touched] * self.incidence[touched, k]).T @ right
+                total[touched] += (by_lead[touched] * self.incidence[touched, k, None]) @ right.T
         return total

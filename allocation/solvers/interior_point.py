@@ -145,7 +145,8 @@ def _iterates(
     primal = np.concatenate([start, np.log(at.values)])
     dual = form.costs @ start / len(primal) / primal  # so that all the products are equal
     if pace.searches:
-        for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, pace.caution, goal):
+        settings = pace.caution, goal, 2 * ITERATIONS
+        for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, *settings):
             yield form.feasible(at, w), nu[:count]
         return
     step, lowest = _compiled_step if isinstance(at, SparseEvaluation) else newton.step, 1.0

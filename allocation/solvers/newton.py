@@ -117,7 +117,12 @@ def _room(point: Floats, direction: Floats) -> float:
 
 
 def barrier_path(
-    evaluate: Callable[[Floats], Evaluation], costs: Floats, w: Floats, shrink: float, goal: float
+    evaluate: Callable[[Floats], Evaluation],
+    costs: Floats,
+    w: Floats,
+    shrink: float,
+    goal: float,
+    steps: int,
 ) -> Iterator[tuple[Evaluation, Floats, Floats]]:
     """The same equations, with every product held at τ and a line search: slow, but it can't cycle.
 
@@ -131,7 +136,7 @@ def barrier_path(
     at = evaluate(w)
     size = len(w) + len(at.values)
     tau = costs @ w / size
-    for _ in range(500):
+    for _ in range(steps):
         slacks, right = np.log(at.values), descent(at, w)
         inner = tau / slacks / at.values
         factor = at.factorise(inner / at.values * (1 + 1 / slacks), inner, tau / w**2)

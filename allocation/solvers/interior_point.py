@@ -99,8 +99,9 @@ def _run_among(
     narrow, _ = _run(pitfalls.among(actions), costs[actions], 0.0, pace, tol, to_beat)
     p = np.zeros(len(costs))
     p[actions] = narrow.p
-    worth = pitfalls.evaluate(p).mix(narrow.mu) / costs
-    result = Certified(narrow.gamma, upper_bound(worth, costs / costs, 0.0), p, narrow.mu, pitfalls)
+    mixed = pitfalls.evaluate(p).mix(narrow.mu)
+    result = Certified(narrow.gamma, upper_bound(mixed, costs, 0.0), p, narrow.mu, pitfalls)
+    worth = mixed / costs
     worth[actions] = 0.0
     best = np.argsort(-worth)[: max(len(actions) // 2, 20)]
     if worth.max() > narrow.gamma:
@@ -144,7 +145,8 @@ def _iterates(
     primal = np.concatenate([start, np.log(at.values)])
     dual = form.costs @ start / len(primal) / primal  # so that all the products are equal
     if pace.searches:
-        for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, pace.caution, goal):
+        settings = pace.caution, goal, 2 * ITERATIONS
+        for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, *settings):
             yield form.feasible(at, w), nu[:count]
         return
     step, lowest = _compiled_step if isinstance(at, SparseEvaluation) else newton.step, 1.0

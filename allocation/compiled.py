@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.extending import overload, register_jitable
 
@@ -66,6 +67,8 @@ def kernel(loop: F) -> F:
 
     @functools.cache
     def build(part: type) -> Any:
+        if hasattr(part, "interpreted"):  # it calls a user's plain Python
+            return np.errstate(all="ignore")(loop)
         twin = types.FunctionType(loop.__code__, loop.__globals__)
         twin.__qualname__ = f"{loop.__name__}_{part.__name__}_{_source_digest()}"
         built_in = part.__module__.partition(".")[0] in ("numpy", *PACKAGES)

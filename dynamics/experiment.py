@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 import allocation as al
 from allocation import validation
 from allocation.interface import Floats, Ints
+from allocation.problem import pose
 from allocation.stopping.observations import ArmObservations
 from allocation.wording import listing, quoted
 from dynamics import states
@@ -56,6 +57,8 @@ class Experiment:
     ) -> None:
         self.names = _names(arms)
         self._seen = _observations(family, len(self.names) if self.names else arms, query, sd)
+        if self.names and not self._seen.by_arm:
+            raise ValueError("this model's answers are not among its actions, so it takes no names")
         if any(given is not None for given in (counts, means, sums, sample_sd)):
             if not isinstance(self._seen, ArmObservations):
                 raise ValueError("counts can only start independent arms: tell the outcomes")
@@ -71,14 +74,21 @@ class Experiment:
         self._verdict: Any = None
         self._judge()
 
-    def ask(self, n: int | None = None) -> Any:
-        """The arm to sample next, or a list of n. Each counts as pending until it is told."""
+    def ask(self, n: int | None = None, *, context: int | None = None) -> Any:
+        """The arm to sample next, or a list of n. Each counts as pending until it is told.
+
+        Where contexts arrive by themselves, give the one at hand.
+        """
+        if (arrivals := self._seen.arrivals) is not None:
+            context = validation.integer("context", context, 0, len(arrivals) - 1)
+        elif context is not None:
+            raise ValueError("context is only for contexts that arrive by themselves")
         size = validation.integer("n", 1 if n is None else n, 1, LARGEST_BATCH)
         arms = np.empty(size, int)
         if self._warming:
             _level(self._seen.counts + self._pending, arms)
         else:
-            self._plan(arms)
+            self._plan(arms, context)
         self._pending += np.bincount(arms, minlength=len(self._pending))
         chosen = self._named(arms.tolist())
         return chosen[0] if n is None else chosen
@@ -121,6 +131,7 @@ class Experiment:
         """The proven test on all the data so far, with the rivals that remain."""
         if isinstance(self._seen, ArmObservations):
             return self._seen.evidence(self.delta, self.names)
+        self._seen.names = self.names
         return self._seen.evidence(self.delta)
 
     @property
@@ -183,8 +194,10 @@ class Experiment:
     def _assemble(self) -> tuple[Any, Any]:
         return assemble(self.rule, self._seen, Setting(self._query, self.delta, self.threshold))
 
-    def _plan(self, arms: Ints) -> None:
+    def _plan(self, arms: Ints, context: int | None) -> None:
         chooser, board = self._assemble()
+        if context is not None:
+            board.context = context
         board.counts[:] += self._pending
         board.now["t"] += self._pending.sum()
         chooser.memory[:] = self._memory
@@ -242,6 +255,8 @@ def _observations(family: Any, arms: Any, query: Any, sd: ArrayLike | None) -> A
     if not isinstance(family, al.Model | al.Observations):
         family = al.GaussianUnknownSd if family is al.Gaussian and sd is None else family
         return ArmObservations(family, validation.integer("arms", arms, 1, MOST_ARMS), query, sd)
+    if isinstance(family, al.Model):
+        family = pose(family, query).model
     seen = family.observations(query) if isinstance(family, al.Model) else copy.deepcopy(family)
     if sd is not None or arms not in (None, len(seen.counts)):
         raise ValueError(f"the model sets the noise and the {len(seen.counts)} arms")

@@ -56,6 +56,7 @@ def simulate(
     """
     problem = pose(model, query)
     problem.refuse_batch("simulate")
+    model = problem.model
     runs, seed = validation.integer("runs", runs, 1), validation.integer("seed", seed, 0)
     if budget is None:
         delta = validation.number("delta", 0.05 if delta is None else delta, validation.RISK)

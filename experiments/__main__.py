@@ -21,11 +21,14 @@ NAMES = {
     "simulator-speed": "the simulator's time for each sample, memory, and use of two cores",
     "big-files": "allocate on ten million rows, and on ten thousand arms",
     "replay": "batches on real results, against fully sequential sampling",
+    "structured-speed": "linear and Bradley–Terry solves against cvxpy",
+    "structured-sweep": "certificates and flows for random structured instances",
+    "structured-sampling": "errors, stopping times and shares of kkt-ids on each structured model",
 }
 
 
 def main() -> int:
-    listing = "\n".join(f"  {name:18}{summary}" for name, summary in NAMES.items())
+    listing = "\n".join(f"  {name:21}{summary}" for name, summary in NAMES.items())
     parser = argparse.ArgumentParser(
         "python -m experiments", epilog=listing, formatter_class=argparse.RawTextHelpFormatter
     )

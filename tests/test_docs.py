@@ -16,6 +16,10 @@ PAGES = [
     "docs/stopping.md",
     "docs/simulating.md",
     "docs/experiments.md",
+    "docs/structured.md",
+    "docs/structured-sampling.md",
+    "docs/own-problems.md",
+    "docs/costs.md",
 ]
 
 

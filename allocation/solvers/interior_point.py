@@ -145,6 +145,7 @@ def _iterates(
     primal = np.concatenate([start, np.log(at.values)])
     dual = form.costs @ start / len(primal) / primal  # so that all the products are equal
     if pace.searches:
+        yield form.feasible(at, start), dual[n : n + count]  # the search may never settle
         settings = pace.caution, goal, 2 * ITERATIONS
         for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, *settings):
             yield form.feasible(at, w), nu[:count]

@@ -9,6 +9,7 @@ import allocation as al
 from allocation.stopping.observations import ArmObservations
 from allocation.wording import listing
 from dynamics.sampling import baselines, template, tracking
+from dynamics.sampling.arrivals import InContext
 from dynamics.sampling.board import CAUTION, MIXTURE_CAUTION, Board, make_board
 from dynamics.sampling.custom import Bridge, Custom
 from dynamics.sampling.rule import Rule
@@ -48,6 +49,8 @@ def assemble(rule: Any, seen: al.Observations, setting: Setting) -> tuple[Rule, 
     """A rule and its board, which starts from these observations."""
     if not isinstance(seen, ArmObservations):
         plain = PlainBoard(seen)
+        if seen.arrivals is not None:
+            return InContext(rule, seen.arrivals, setting.optimum), plain
         return _rule(rule, plain, setting), plain
     proven = setting.delta is not None and setting.threshold == "mixture"
     board = make_board(seen, MIXTURE_CAUTION if proven else CAUTION)

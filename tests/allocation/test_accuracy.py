@@ -135,3 +135,9 @@ def test_the_order_of_the_arms_does_not_matter(family, kind, data):
     s, t = al.solve(model, query, costs=costs), al.solve(shuffled, moved, costs=costs[order])
     assert t.gamma == pytest.approx(s.gamma, rel=1e-8)
     assert_allclose(t.p, s.p[order], atol=1e-4)
+
+
+def test_a_line_search_that_never_settles_keeps_the_earlier_result():
+    means = [0.8982840007893069, 0.5955521986780573, 0.29690487391097425, 0.09661495893148941]
+    sd = [0.30279420261868045, 0.30357801765488185, 0.3026881210865045, 0.3040833292801069]
+    assert al.solve(al.GaussianUnknownSd(means, sd), al.Subset(2)).gap <= 1e-8

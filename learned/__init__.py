@@ -1,0 +1,57 @@
+"""Learn where to sample, when to stop and what to answer, from a simulator alone.
+
+This is In-Context Pure Exploration (Russo, Welch and Pacchiano, arXiv 2506.01876).
+
+>>> import learned
+>>> search = learned.pretrained("binary-search-8").start()
+>>> while not search.done:
+...     query = search.ask()
+...     search.tell(query, (5 > query) - (5 < query))
+>>> search.answer
+5
+"""
+
+import learned.requirements  # noqa: F401 (first, to name the extra if torch is missing)
+from learned.agent import Agent, load, presets, pretrained
+from learned.calibration import Calibration, Frontier
+from learned.evaluation import Estimate, Evaluation
+from learned.fixed import best_fixed
+from learned.live import Exploration
+from learned.settings import Settings
+from learned.tasks.bandits import BernoulliBandit, GaussianBandit, GraphBandit, MagicArm
+from learned.tasks.digits import Digits
+from learned.tasks.interface import Shape, Task, View
+from learned.tasks.priors import Beta, Normal, Prior, Uniform
+from learned.tasks.room import Room
+from learned.tasks.search import BinarySearch
+from learned.training import DivergenceError, train
+
+__all__ = [
+    "Agent",
+    "BernoulliBandit",
+    "Beta",
+    "BinarySearch",
+    "Calibration",
+    "Digits",
+    "DivergenceError",
+    "Estimate",
+    "Evaluation",
+    "Exploration",
+    "Frontier",
+    "GaussianBandit",
+    "GraphBandit",
+    "MagicArm",
+    "Normal",
+    "Prior",
+    "Room",
+    "Settings",
+    "Shape",
+    "Task",
+    "Uniform",
+    "View",
+    "best_fixed",
+    "load",
+    "presets",
+    "pretrained",
+    "train",
+]

@@ -1,0 +1,111 @@
+"""The `icpe` command."""
+
+import json
+import os
+import sys
+import warnings
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import learned
+from allocation.cli.terminal import print_facts, run
+from learned.notation import describe, parse_task, parse_value
+from learned.rules import RULES
+
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Seed = Annotated[int, typer.Option(help="Seeds all random numbers.")]
+SETTINGS = ", ".join(field.name for field in fields(learned.Settings))
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_: print(f"icpe: {message}", file=sys.stderr)  # type: ignore[assignment]
+    run("icpe", icpe, train, evaluate, presets)
+
+
+def icpe() -> None:
+    """Learn to explore with Transformers: In-Context Pure Exploration."""
+
+
+def train(
+    task: Annotated[str, typer.Argument(help="As in Python, such as 'BinarySearch(8)'.")],
+    delta: Annotated[float | None, typer.Option(help="The chance of a wrong answer.")] = None,
+    budget: Annotated[int | None, typer.Option(help="A fixed number of queries.")] = None,
+    rule: Annotated[str, typer.Option(help=f"{', '.join(RULES)}, or actions: 3,1,4.")] = "icpe",
+    out: Annotated[Path, typer.Option(help="The run's folder.")] = Path("icpe-run"),
+    seed: Seed = 0,
+    device: Device = "auto",
+    threads: Annotated[int, typer.Option(help="CPU threads.")] = 1,
+    checkpoint_seconds: Annotated[float, typer.Option(help="Time between checkpoints.")] = 20.0,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help=f"Any of {SETTINGS}.")
+    ] = None,
+) -> None:
+    """Train and calibrate an agent. The same command resumes a run that was cut short."""
+    problem = parse_task(task)
+    pairs = (setting.partition("=") for setting in settings or [])
+    changes = {name: parse_value(value) for name, _, value in pairs}
+    actions = [parse_value(action) for action in rule.split(",")]
+    agent = learned.train(
+        problem,
+        delta=delta,
+        budget=budget,
+        rule=rule if isinstance(actions[0], str) else actions,
+        seed=seed,
+        device=device,
+        threads=threads,
+        folder=out,
+        checkpoint_seconds=checkpoint_seconds,
+        progress=True,
+        **asdict(problem.settings.changed(**changes)),
+    )
+    if os.environ.get("RANK", "0") == "0":
+        print_facts(_about(agent) | {"Saved in": str(out)})
+
+
+def evaluate(
+    agent: Annotated[str, typer.Argument(help="A run's folder, an agent's file, or a preset.")],
+    task: Annotated[str | None, typer.Option(help="Another task of the same shape.")] = None,
+    episodes: Annotated[int | None, typer.Option(help="How many to play.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Measure an agent on fresh episodes, with 95% intervals."""
+    is_preset = agent in learned.presets() and not Path(agent).exists()
+    loaded = (learned.pretrained if is_preset else learned.load)(agent, device=device)
+    tested = (loaded.task if task is None else parse_task(task)).split("test")
+    result = loaded.evaluate(episodes, seed=seed, task=tested)
+    if as_json:
+        figures: dict[str, Any] = {"version": 1, "task": describe(tested)}
+        figures |= {"episodes": result.episodes, "at_horizon": result.at_horizon}
+        figures |= {"accuracy": result.accuracy._asdict(), "samples": result.samples._asdict()}
+        print(json.dumps(figures))
+        return
+    facts = {
+        "Tested on": f"{result.episodes:,} episodes of {describe(tested)}",
+        "Accuracy": str(result.accuracy),
+        "Samples": f"{result.samples}, at most {result.stopping_times.max()}",
+        "At horizon": f"{result.at_horizon:.1%} of the episodes, which count like the others",
+    }
+    print_facts(_about(loaded) | facts)
+
+
+def presets() -> None:
+    """List the trained agents that come with the package, and the commands that made them."""
+    for name in learned.presets():
+        print(f"{name}\n    {learned.pretrained(name).command}")
+
+
+def _about(agent: learned.Agent) -> dict[str, str]:
+    effort, calibration = agent.effort, agent.calibration
+    facts = {
+        "Agent": agent.command,
+        "Training": f"{effort.seconds:.0f} s, {effort.cpu_seconds:.0f} s of CPU; {effort.hardware}",
+    }
+    if calibration:
+        verdict = "" if calibration.certified else f", short of {1 - calibration.delta:g}"
+        facts["Calibration"] = f"accuracy at least {calibration.bound:.4g}{verdict}"
+    return facts

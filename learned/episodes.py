@@ -1,0 +1,97 @@
+"""Play batches of episodes, and keep them for replay. Nothing here leaves the device.
+
+Every episode runs to the horizon. Stopping changes nothing that came before it, so it is applied
+afterwards, at any level, and all shapes stay fixed.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+from learned.belief import pick
+from learned.devices import precision
+from learned.explorer import BARRED, Cursor, Explorer
+from learned.tasks.interface import Task
+
+
+class Episodes(NamedTuple):
+    actions: Tensor  # (episodes, horizon)
+    observations: Tensor  # (episodes, horizon, observed)
+    right: Tensor  # (episodes, hypotheses): which are true
+    guesses: Tensor  # (episodes, horizon + 1): the likeliest hypothesis after each prefix
+    margins: Tensor  # (episodes, horizon + 1): how much the rule wanted to stop there
+
+    def stopping_times(self, level: float) -> Tensor:
+        """The first prefix whose margin reaches the level, or else the horizon."""
+        return (self.margins[:, :-1] < level).cumprod(1).sum(1)
+
+    def correct(self, times: Tensor) -> Tensor:
+        return pick(self.right, pick(self.guesses, times))
+
+
+def draw(task: Task, count: int, device: torch.device) -> tuple[Any, Tensor]:
+    """Fresh worlds, and whether each hypothesis is right in each."""
+    worlds, truth = task.draw(count, device)
+    shape = task.shape
+    return worlds, truth if shape.several_right else one_hot(truth, shape.hypotheses).bool()
+
+
+@torch.no_grad()
+def play(
+    explorer: Explorer, task: Task, count: int, wander: Tensor | None = None, bf16: bool = False
+) -> Episodes:
+    """Play in fresh worlds. `wander` is each episode's chance of exploring at a step."""
+    worlds, right = draw(task, count, explorer.device)
+    cursor = Cursor(explorer, count)
+    actions, observations, guesses, margins = [], [], [], []
+    for t in range(explorer.plan.horizon + 1):
+        with precision(explorer.device, bf16):
+            belief = cursor.think()
+        guesses.append(belief.chances.argmax(-1))
+        margins.append(explorer.margin(belief))
+        if t < explorer.plan.horizon:
+            costs = belief.costs if wander is None else _perturb(belief.costs, wander)
+            actions.append(costs.argmin(-1))
+            observations.append(task.step(worlds, actions[-1]).float())
+            cursor.advance(actions[-1], observations[-1])
+    columns = [torch.stack(steps, 1) for steps in (actions, observations, guesses, margins)]
+    return Episodes(*columns[:2], right, *columns[2:])
+
+
+def _perturb(costs: Tensor, wander: Tensor) -> Tensor:
+    """Boltzmann exploration at a random temperature, so most tries are near misses."""
+    barred = costs >= BARRED
+    least = costs.amin(-1, keepdim=True)
+    spread = torch.where(barred, 0, costs - least).mean(-1, keepdim=True) + 1e-3
+    temperature = spread * torch.empty_like(least).exponential_() / 2
+    exploring = torch.rand_like(least) < wander[:, None]
+    gumbel = torch.empty_like(costs).exponential_().log()
+    return (costs + exploring * temperature * gumbel).masked_fill(barred, torch.inf)
+
+
+class Replay(nn.Module):
+    """The latest rounds' actions, observations and truths. As a module it is checkpointed."""
+
+    def __init__(self, explorer: Explorer) -> None:
+        super().__init__()
+        shape, horizon, self.settings = (
+            explorer.shape,
+            explorer.plan.horizon,
+            explorer.plan.settings,
+        )
+        size = self.settings.replay * self.settings.episodes
+        self.actions = nn.Buffer(torch.zeros(size, horizon, dtype=torch.long))
+        self.observations = nn.Buffer(torch.zeros(size, horizon, shape.observed))
+        self.right = nn.Buffer(torch.zeros(size, shape.hypotheses, dtype=torch.bool))
+
+    def store(self, round_: int, episodes: Episodes) -> None:
+        start = round_ % self.settings.replay * self.settings.episodes
+        for name, buffer in self.named_buffers():
+            buffer[start : start + self.settings.episodes] = getattr(episodes, name)
+
+    def sample(self, round_: int) -> list[Tensor]:
+        filled = min(round_ + 1, self.settings.replay) * self.settings.episodes
+        rows = torch.randint(filled, (self.settings.batch,), device=self.actions.device)
+        return [buffer[rows] for buffer in self.buffers()]

@@ -1,0 +1,91 @@
+"""Measure an explorer on fresh episodes. Those that reach the horizon count like any other."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from allocation.interface import Floats, Ints
+from learned.belief import pick
+from learned.episodes import Episodes, play
+from learned.explorer import Explorer
+from learned.tasks.interface import Task
+
+CHUNK = 2000
+RISK = 0.05  # that an interval or a bound is wrong
+
+
+class Estimate(NamedTuple):
+    """A mean, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __repr__(self) -> str:
+        return f"{self.value:.4g} ({self.low:.4g} to {self.high:.4g})"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The arrays have a row for each episode."""
+
+    episodes: int
+    accuracy: Estimate
+    samples: Estimate
+    at_horizon: float  # the share of episodes that used every query allowed
+    stopping_times: Ints = field(repr=False)
+    correct: NDArray[np.bool_] = field(repr=False)
+    truth: Ints = field(repr=False)  # H*; of several right hypotheses, the first
+    guesses: Ints = field(repr=False)
+    actions: Ints = field(repr=False)  # in order, and −1 after the stop
+    counts: Ints = field(repr=False)  # how often each action was taken
+
+
+def fresh_episodes(explorer: Explorer, task: Task, count: int) -> Episodes:
+    """Play without exploring, and gather the results on the CPU."""
+    size = task.distinct or CHUNK
+    chunks = []
+    for start in range(0, count, size):
+        episodes = play(explorer, task, min(size, count - start))
+        unobserved = episodes._replace(observations=episodes.observations[..., :0])
+        chunks.append([column.cpu().clone() for column in unobserved])
+    return Episodes(*map(torch.cat, zip(*chunks, strict=True)))
+
+
+def summarise(episodes: Episodes, task: Task, level: float) -> Evaluation:
+    stops = episodes.stopping_times(level)
+    times, correct = stops.numpy(), episodes.correct(stops).numpy()
+    count, horizon = episodes.actions.shape
+    taken = torch.arange(horizon) < stops[:, None]
+    counts = torch.zeros(count, task.shape.actions, dtype=torch.long)
+    trials = independent(task, count)
+    accuracy, margin = correct.mean(), 1.96 * times.std() / np.sqrt(max(trials - 1, 1))
+    low, high = lower_bound(np.array([accuracy, 1 - accuracy]), trials, RISK / 2)
+    return Evaluation(
+        count,
+        Estimate(float(accuracy), float(low), float(1 - high)),
+        Estimate(*(times.mean() + margin * np.array([0, -1, 1])).tolist()),
+        float(np.mean(times == horizon)),
+        times,
+        correct,
+        episodes.right.byte().argmax(1).numpy(),
+        pick(episodes.guesses, stops).numpy(),
+        episodes.actions.where(taken, -1).numpy(),
+        counts.scatter_add(1, episodes.actions, taken.long()).numpy(),
+    )
+
+
+def independent(task: Task, count: int) -> int:
+    """How many of `count` episodes are independent trials: an image used twice counts once."""
+    return min(count, task.distinct or count)
+
+
+def lower_bound(share: Floats, trials: int, risk: float) -> Floats:
+    """Clopper and Pearson's bound on a probability, from the share of successes."""
+    from scipy.special import betaincinv
+
+    successes = share * trials
+    return np.where(successes > 0, betaincinv(successes, trials - successes + 1, risk), 0.0)

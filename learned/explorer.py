@@ -1,0 +1,138 @@
+"""The two networks, and how they turn histories into beliefs."""
+
+import copy
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from learned.belief import Belief
+from learned.plan import Plan
+from learned.rules import Learned, Scripted
+from learned.tasks.interface import View
+from learned.transformer import Cache, Transformer
+
+BARRED = 20.0  # the log of a cost that no action has
+
+
+class Prefixes(NamedTuple):
+    """Histories D_t, as (episodes, times, ...). The networks see nothing else."""
+
+    view: View
+    pulls: Tensor
+
+
+class Reading(NamedTuple):
+    """The inference network's output, which the Q-network reads in turn."""
+
+    logits: Tensor
+    chances: Tensor
+    features: list[Tensor]
+
+
+class Explorer(nn.Module):
+    log_price: Tensor  # −log λ
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.plan, self.rule, self.shape = plan, plan.sampler, plan.task.shape
+        shape, settings, length = self.shape, plan.settings, plan.horizon + 1
+        self.register_buffer("log_price", torch.tensor(-math.log(4 * plan.horizon)))
+        inputs = self.prefixes(*self.blank(1)).view.token.shape[-1]
+        self.inference = Transformer(
+            inputs, shape.hypotheses, length, settings.heads, settings.width, settings.layers
+        )
+        if isinstance(self.rule, Learned):
+            inputs = 2 * settings.width + 1
+            self.q = Transformer(
+                inputs,
+                shape.actions + 1,
+                length,
+                settings.heads,
+                settings.q_width,
+                settings.q_layers,
+            )
+
+    @property
+    def device(self) -> torch.device:
+        return self.log_price.device
+
+    def blank(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The tally, latest action and latest observation of empty histories."""
+        tally = torch.zeros(
+            count, 1, self.shape.actions, 1 + self.shape.observed, device=self.device
+        )
+        return tally, tally[..., 0, 0].long(), torch.zeros_like(tally[..., 0, 1:])
+
+    def prefixes(self, tally: Tensor, action: Tensor, observation: Tensor) -> Prefixes:
+        return Prefixes(self.plan.task.view(tally, action, observation), tally[..., 0])
+
+    def all_prefixes(self, actions: Tensor, observations: Tensor) -> Prefixes:
+        """D_0, …, D_horizon of whole episodes."""
+        count, horizon = actions.shape
+        tally = self.blank(count)[0].repeat(1, horizon + 1, 1, 1)
+        record(tally[:, 1:], actions, observations)
+        for t in range(1, horizon):  # cumsum is slower along an axis that is not the last
+            tally[:, t + 1] += tally[:, t]
+        return self.prefixes(tally, pad(actions, (1, 0)), pad(observations, (0, 0, 1, 0)))
+
+    def infer(self, prefixes: Prefixes, cache: Cache | None = None) -> Reading:
+        logits, *features = self.inference(prefixes.view.token, cache)
+        logits = _unsort(logits, prefixes.view.hypotheses)
+        chances = logits.sigmoid() if self.shape.several_right else logits.softmax(-1)
+        return Reading(logits, chances, features)
+
+    def judge(self, prefixes: Prefixes, reading: Reading, cache: Cache | None = None) -> Belief:
+        if isinstance(self.rule, Scripted):
+            costs = self.rule.costs(prefixes.pulls)
+            return Belief(reading.chances, costs, torch.zeros_like(costs[..., 0]))
+        assert isinstance(self.rule, Learned)
+        log_risk = self.rule.risk(reading.chances).log()[..., None]
+        tokens = torch.cat([*reading.features, log_risk / 4], -1)
+        outputs = self.q(tokens, cache)[0]
+        if self.plan.settings.shaped:
+            outputs = outputs + log_risk
+        costs = _unsort(outputs[..., :-1], prefixes.view.actions)
+        if not self.shape.repeatable:
+            costs = costs.masked_fill(prefixes.pulls > 0, BARRED)
+        return Belief(reading.chances, costs, outputs[..., -1])
+
+    def margin(self, belief: Belief) -> Tensor:
+        return self.rule.margin(belief, self.log_price.exp())
+
+
+class Cursor:
+    """A batch of episodes under way. Each step reads one token, thanks to a key-value cache."""
+
+    def __init__(self, explorer: Explorer, count: int) -> None:
+        self.explorer, self.cache = explorer, Cache(explorer.plan.horizon + 1)
+        self.tally, *self.latest = explorer.blank(count)
+
+    def think(self) -> Belief:
+        """The belief now, without a time axis."""
+        prefixes = self.explorer.prefixes(self.tally, *self.latest)
+        reading = self.explorer.infer(prefixes, self.cache)
+        return Belief(*(x[:, 0] for x in self.explorer.judge(prefixes, reading, self.cache)))
+
+    def advance(self, actions: Tensor, observations: Tensor) -> None:
+        self.latest = [actions[:, None], observations[:, None]]
+        record(self.tally, *self.latest)
+        self.cache.time += 1
+
+    def branch(self) -> "Cursor":
+        """A cursor for looking ahead. It shares the cache, so only the newest branch is valid."""
+        twin = copy.copy(self)
+        twin.tally, twin.cache = self.tally.clone(), copy.copy(self.cache)
+        return twin
+
+
+def record(tally: Tensor, actions: Tensor, observations: Tensor) -> None:
+    """Add a count and an observation to one action's row, for each episode and time."""
+    rows = pad(observations, (1, 0), value=1)[..., None, :]
+    tally.scatter_add_(-2, actions[..., None, None].expand_as(rows), rows)
+
+
+def _unsort(outputs: Tensor, places: Tensor | None) -> Tensor:
+    return outputs if places is None else outputs.gather(-1, places)

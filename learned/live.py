@@ -1,0 +1,70 @@
+"""A trained agent at work on one real problem."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from allocation import validation
+from learned.explorer import Cursor, Explorer
+
+SINGLE = validation.Range(-1e15, 1e15, "finite (at most 1e15 in size)")
+
+
+class Exploration:
+    """Call `ask`, make that query and `tell` the result, until `done`; then read `answer`."""
+
+    def __init__(self, explorer: Explorer, level: float) -> None:
+        self._explorer, self._level = explorer, level
+        self._cursor = Cursor(explorer, 1)
+        self._belief = self._cursor.think()
+
+    @property
+    def samples(self) -> int:
+        return self._cursor.cache.time
+
+    @property
+    def done(self) -> bool:
+        """Whether the agent has chosen to stop, or has reached its horizon."""
+        stops = self._explorer.margin(self._belief) >= self._level
+        return self.samples == self._explorer.plan.horizon or bool(stops)
+
+    @property
+    def chances(self) -> np.ndarray:
+        """The inference network's chance that each hypothesis is right."""
+        return self._belief.chances[0].cpu().numpy().copy()
+
+    @property
+    def answer(self) -> Any:
+        """The likeliest answer so far."""
+        return self._explorer.plan.task.answer(int(self._belief.chances.argmax()))
+
+    def ask(self) -> int:
+        self._refuse_if_done()
+        return int(self._belief.costs.argmin())
+
+    def tell(self, action: int, observation: ArrayLike) -> None:
+        """Record a result, which need not be for the action asked. Bad input changes nothing."""
+        self._refuse_if_done()
+        task, shape = self._explorer.plan.task, self._explorer.shape
+        action = validation.integer("action", action, 0, shape.actions - 1)
+        if not shape.repeatable and self._cursor.tally[0, 0, action, 0] > 0:
+            raise ValueError(f"action {action} was told already, and this task has no repeats")
+        values = validation.array("observation", observation, SINGLE).ravel()
+        if len(values) != shape.observed:
+            raise ValueError(f"observation must have size {shape.observed}, not {len(values)}")
+        task.check(values.item() if shape.observed == 1 else values)
+        device = self._explorer.device
+        self._cursor.advance(
+            torch.tensor([action], device=device),
+            torch.tensor(values[None], dtype=torch.float32, device=device),
+        )
+        self._belief = self._cursor.think()
+
+    def _refuse_if_done(self) -> None:
+        if self.done:
+            raise ValueError(f"the exploration is done, with the answer {self.answer}")
+
+    def __repr__(self) -> str:
+        return f"Exploration(samples={self.samples}, done={self.done}, answer={self.answer})"

@@ -1,0 +1,114 @@
+"""ICPE and its baselines. They share the inference network, and differ in how they choose queries.
+
+Values are costs, in units of one wrong answer. ICPE's reward of −1 for a query and λ·max I for
+stopping is, up to a constant and the factor λ, a price of 1/λ and a cost of 1 − max I.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from learned.belief import Belief, doubt, entropy, pick
+from learned.tasks.interface import constant
+
+
+class Lesson(NamedTuple):
+    """A batch from the replay buffer, as the networks see it."""
+
+    actions: Tensor  # (episodes, horizon)
+    right: Tensor  # (episodes, hypotheses)
+    online: Belief  # with the costs of the Q-network in training
+    target: Belief
+    price: Tensor | None  # 1/λ, or None under a fixed budget
+    trace: float
+
+
+class Rule:
+    def margin(self, belief: Belief, price: Tensor) -> Tensor:
+        """How much the rule wants to stop. It does so when this reaches the calibrated level."""
+        return -doubt(belief.chances).log()
+
+
+class Scripted(Rule):
+    """A rule that ignores its observations, and so needs no Q-network."""
+
+    def costs(self, pulls: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class EqualShares(Scripted):
+    """Any of the actions that have been taken least."""
+
+    def costs(self, pulls: Tensor) -> Tensor:
+        return pulls + torch.rand_like(pulls) / 2
+
+
+@dataclass(frozen=True)
+class Fixed(Scripted):
+    actions: tuple[int, ...]
+
+    def costs(self, pulls: Tensor) -> Tensor:
+        time = pulls.sum(-1).long() % len(self.actions)
+        return -one_hot(constant(self.actions, pulls.device)[time], pulls.shape[-1]).float()
+
+
+class Learned(Rule):
+    """A rule that takes the action for which a Q-network predicts the least cost."""
+
+    def risk(self, chances: Tensor) -> Tensor:
+        """The cost of stopping now."""
+        return doubt(chances)
+
+    def returns(self, lesson: Lesson) -> Tensor:
+        """What the Q-network should have predicted for each action taken: (episodes, horizon)."""
+        raise NotImplementedError
+
+
+class InformationDirected(Learned):
+    """I-IDS: the query that leaves the least entropy, and so tells the most about H*."""
+
+    def risk(self, chances: Tensor) -> Tensor:
+        return entropy(chances)
+
+    def returns(self, lesson: Lesson) -> Tensor:
+        return entropy(lesson.target.chances[:, 1:])
+
+
+class ContextualBandit(Learned):
+    """The history is the context, and the reward is the chance then given to the truth."""
+
+    def returns(self, lesson: Lesson) -> Tensor:
+        return 1 - (lesson.target.chances[:, 1:] * lesson.right[:, None]).amax(-1)
+
+
+class Icpe(Learned):
+    """Plan to the end of the episode, with stopping as one more action."""
+
+    def margin(self, belief: Belief, price: Tensor) -> Tensor:
+        return (price + belief.costs.amin(-1).exp()).log() - belief.stop
+
+    def returns(self, lesson: Lesson) -> Tensor:
+        """Double Q-learning, with a trace of the later steps' errors (Q*(λ) returns)."""
+        actions, _, online, target, price, trace = lesson
+        stopping, costs = doubt(target.chances), target.costs.exp()
+        onward = pick(costs, online.costs.argmin(-1))
+        taken = pick(costs[:, :-1], actions)
+        stops = None if price is None else self.margin(online, price) >= 0
+        returns = [stopping[:, -1]]
+        for t in range(actions.shape[1] - 1, 0, -1):
+            cost = onward[:, t] + trace * (returns[-1] - taken[:, t])
+            if stops is not None:
+                cost = torch.where(stops[:, t], stopping[:, t], price + cost)
+            returns.append(cost)
+        return torch.stack(returns[::-1], 1).clamp(min=0)
+
+
+RULES: dict[str, Rule] = {
+    "icpe": Icpe(),
+    "uniform": EqualShares(),
+    "i-ids": InformationDirected(),
+    "contextual-bandit": ContextualBandit(),
+}

@@ -1,0 +1,53 @@
+"""The sizes and rates of a training run."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from allocation import validation
+from allocation.wording import listing
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each task has its own defaults, sized for one CPU core. docs/learned-method.md has more."""
+
+    rounds: int = 400  # each plays episodes, updates the networks, then steps λ
+    episodes: int = 512  # played in a round, by each process
+    updates: int = 4  # gradient steps in a round
+    batch: int = 128  # episodes in a gradient step
+    replay: int = 8  # rounds of episodes that the buffer keeps
+    width: int = 64  # of the inference network
+    layers: int = 2
+    q_width: int = 32  # of the Q-network
+    q_layers: int = 1
+    heads: int = 1  # of attention, in both
+    learning_rate: float = 6e-3
+    weight_decay: float = 0.01
+    polyak: float = 0.1  # how far the target networks move toward the trained ones in a step
+    exploration: float = 0.5  # the first chance of an exploring query; it falls to a third of this
+    dual_rate: float = 0.05  # β, the step of log λ
+    trace: float = 0.5  # the weight of later steps in a return; 0 is one-step Q-learning
+    shaped: bool = True  # predict costs as multiples of the present doubt
+    muon: bool = False  # train the hidden matrices by Muon, not AdamW
+    bf16: bool | None = None  # by default, on a GPU that has it
+    compile: bool = False  # pass the loss through torch.compile
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is int:
+                validation.integer(field.name, value, 1)
+            elif field.name in ("polyak", "exploration", "trace"):
+                validation.number(field.name, value, validation.PROBABILITY)
+            elif field.type is float:
+                validation.number(field.name, value, validation.NON_NEGATIVE)
+            elif not isinstance(value, field.type):  # type: ignore[arg-type]
+                raise ValueError(f"{field.name} must be True or False, not {value!r}")
+        if self.width % self.heads or self.q_width % self.heads:
+            raise ValueError(f"width and q_width must be multiples of heads, which is {self.heads}")
+
+    def changed(self, **changes: Any) -> "Settings":
+        names = [field.name for field in fields(self)]
+        if unknown := sorted(changes.keys() - names):
+            raise ValueError(f"there is no setting {unknown[0]}, only {listing(names, len(names))}")
+        return replace(self, **changes)

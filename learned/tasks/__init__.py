@@ -1,0 +1,1 @@
+"""Problems to learn, each a prior over worlds and a simulator."""

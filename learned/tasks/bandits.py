@@ -1,0 +1,205 @@
+"""Bandits whose means are drawn from a prior. A world is a row of means."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import allocation as al
+from allocation import validation
+from learned.settings import Settings
+from learned.tasks.answers import all_answers, right_answers, several_right
+from learned.tasks.interface import Shape, Task, View, constant
+from learned.tasks.priors import Normal, Prior, Uniform
+
+
+@dataclass(frozen=True)
+class Bandit(Task):
+    """What the bandits share: a query about the means of `arms` arms."""
+
+    arms: int
+    query: al.Query = field(default_factory=al.BestArm)
+    _: KW_ONLY
+    prior: Prior = field(default_factory=Normal)
+    horizon: int = 32
+
+    def __post_init__(self) -> None:
+        validation.integer("arms", self.arms, 2)
+        validation.integer("horizon", self.horizon, 1)
+        if not isinstance(self.prior, Prior):
+            raise ValueError(f"prior must be a Prior, such as Uniform(0, 1), not {self.prior!r}")
+        all_answers(self.query, self.arms)
+
+    @property
+    def variance(self) -> float:
+        """The variance of a sample about its arm's mean, averaged over the prior."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> Shape:
+        answers = len(all_answers(self.query, self.arms))
+        return Shape(self.arms, answers, self.horizon, several_right=several_right(self.query))
+
+    def draw(self, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        means = self.prior.draw(count, self.arms, device)
+        right = right_answers(self.query, means)
+        return means, right if several_right(self.query) else right.byte().argmax(-1)
+
+    def answer(self, hypothesis: int) -> Any:
+        return all_answers(self.query, self.arms)[hypothesis]
+
+    def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
+        """Where the answer is one arm, sort the arms: the networks then need not learn symmetry."""
+        described = self.describe(*tally.unbind(-1))
+        if not isinstance(self.query, al.BestArm | al.Closest):
+            return View(described.flatten(-2))
+        estimate, error = described[..., 0], described[..., 1]
+        order = (estimate + 1e-4 * error).argsort(dim=-1, stable=True)
+        places = order.argsort(-1)
+        return View(described.take_along_dim(order[..., None], -2).flatten(-2), places, places)
+
+    def describe(self, counts: Tensor, sums: Tensor) -> Tensor:
+        """Each arm's estimate, its error, and its distance behind the best in errors."""
+        estimate, error = _shrink(counts, sums, *self.prior.moments, self.variance)
+        estimate = estimate * getattr(self.query, "sign", 1.0)
+        top, leader = estimate.max(-1, keepdim=True)
+        distance = (top - estimate) / error.hypot(error.gather(-1, leader))
+        return torch.stack([estimate, 2 * error + error.log() / 2, distance.asinh()], -1)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(width=32 if self.shape.hypotheses <= 8 else 64, layers=1, trace=0.3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianBandit(Bandit):
+    sd: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        validation.number("sd", self.sd, validation.POSITIVE)
+
+    @property
+    def variance(self) -> float:
+        return self.sd**2
+
+    def step(self, worlds: Tensor, actions: Tensor) -> Tensor:
+        return _noisy(worlds.gather(1, actions[:, None]), self.sd)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BernoulliBandit(Bandit):
+    prior: Prior = field(default_factory=Uniform)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        low, high = self.prior.support
+        if low < 0 or high > 1:
+            raise ValueError(
+                f"Bernoulli means lie between 0 and 1, but {self.prior} reaches beyond"
+            )
+
+    @property
+    def variance(self) -> float:
+        mean, sd = self.prior.moments
+        return mean * (1 - mean) - sd**2
+
+    def step(self, worlds: Tensor, actions: Tensor) -> Tensor:
+        return worlds.gather(1, actions[:, None]).bernoulli()
+
+    def check(self, observation: Any) -> None:
+        if observation not in (0, 1):
+            raise ValueError(f"a Bernoulli arm gives 0 or 1, not {observation}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphBandit(GaussianBandit):
+    """Playing arm i shows a sample of arm j with probability `graph[i][j]`.
+
+    An observation is a 1 or 0 for whether each arm was shown, then each arm's sample or 0.
+    """
+
+    graph: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        graph = validation.array("graph", self.graph, validation.PROBABILITY)
+        if graph.shape != (self.arms, self.arms):
+            raise ValueError(f"graph must be {self.arms} by {self.arms}, not {graph.shape}")
+        if not graph.any(0).all():
+            raise ValueError(f"graph never shows arm {graph.any(0).argmin()}")
+        object.__setattr__(self, "graph", tuple(map(tuple, graph.tolist())))
+
+    @property
+    def shape(self) -> Shape:
+        return super().shape._replace(observed=2 * self.arms)
+
+    def step(self, worlds: Tensor, actions: Tensor) -> Tensor:
+        shown = constant(self.graph, worlds.device)[actions].bernoulli()
+        return torch.cat([shown, shown * _noisy(worlds, self.sd)], -1)
+
+    def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
+        return View(self.describe(*tally[..., 1:].sum(-2).chunk(2, -1)).flatten(-2))
+
+    def check(self, observation: Any) -> None:
+        shown, samples = observation[: self.arms], observation[self.arms :]
+        if any(s != 1 and (s, x) != (0, 0) for s, x in zip(shown, samples, strict=True)):
+            raise ValueError("tell takes 1 or 0 for each arm shown or not, then each sample or 0")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MagicArm(Bandit):
+    """An extra, last action has the mean (b + 1)/arms, where b is the best arm.
+
+    Its noise is `magic_sd`, and that of the arms is 1 − `magic_sd`.
+    """
+
+    magic_sd: float
+    prior: Prior = field(default_factory=lambda: Uniform(1.0, 5.0))
+    horizon: int = 40
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        inside = validation.Range(1e-6, 1 - 1e-6, "strictly between 0 and 1")
+        validation.number("magic_sd", self.magic_sd, inside)
+
+    @property
+    def codes(self) -> tuple[float, ...]:
+        return tuple((arm + 1) / self.arms for arm in range(self.arms))
+
+    @property
+    def variance(self) -> float:
+        return (1 - self.magic_sd) ** 2
+
+    @property
+    def shape(self) -> Shape:
+        return super().shape._replace(actions=self.arms + 1)
+
+    def step(self, worlds: Tensor, actions: Tensor) -> Tensor:
+        code = constant(self.codes, worlds.device)[worlds.argmax(1, keepdim=True)]
+        means = torch.cat([worlds, code], 1).gather(1, actions[:, None])
+        is_magic = actions[:, None] == self.arms
+        return _noisy(means, torch.where(is_magic, self.magic_sd, 1 - self.magic_sd))
+
+    def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
+        """The magic arm's samples are only standardised: what they encode is left to learn."""
+        arms = self.describe(*tally[..., :-1, :].unbind(-1)).flatten(-2)
+        centre = sum(self.codes) / self.arms
+        spread = math.dist(self.codes, [centre] * self.arms) / math.sqrt(self.arms)
+        estimate, error = _shrink(*tally[..., -1:, :].unbind(-1), centre, spread, self.magic_sd**2)
+        return View(torch.cat([arms, 3 * estimate, error, error.log()], -1))
+
+
+def _noisy(means: Tensor, sd: float | Tensor) -> Tensor:
+    return means + sd * torch.randn_like(means)
+
+
+def _shrink(
+    counts: Tensor, sums: Tensor, centre: float, spread: float, variance: float
+) -> tuple[Tensor, Tensor]:
+    """The best linear estimate of a mean, and its standard error, in the prior's standard units."""
+    pseudo_counts = variance / spread**2
+    total = counts + pseudo_counts
+    return (sums - counts * centre) / (spread * total), (pseudo_counts / total).sqrt()

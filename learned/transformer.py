@@ -1,0 +1,66 @@
+"""A small causal Transformer, which reads a whole history at once or one token at a time."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+
+class Cache:
+    """The keys and values of the tokens read so far, in buffers that last an episode."""
+
+    def __init__(self, length: int) -> None:
+        self.length, self.time = length, 0
+        self.buffers: dict[nn.Module, Tensor] = {}
+
+    def extend(self, block: nn.Module, pair: Tensor) -> Tensor:
+        """Store this step's key and value, (2, batch, heads, 1, size), and return all so far."""
+        if block not in self.buffers:
+            self.buffers[block] = pair.new_empty(*pair.shape[:3], self.length, pair.shape[-1])
+        self.buffers[block][..., self.time, :] = pair[..., 0, :]
+        return self.buffers[block][..., : self.time + 1, :]
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width, bias=False))
+        self.merge = nn.Linear(width, width, bias=False)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, x: Tensor, cache: Cache | None) -> Tensor:
+        parts = self.project(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        # The CPU's fused attention is several times slower in bf16 than in single precision.
+        parts = parts.float() if x.is_cpu else parts
+        query, key, value = parts if cache is None else (parts[0], *cache.extend(self, parts[1:]))
+        with torch.autocast("cpu", enabled=False):
+            attended = scaled_dot_product_attention(query, key, value, is_causal=cache is None)
+        x = x + self.merge(attended.transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+class Transformer(nn.Module):
+    def __init__(
+        self, inputs: int, outputs: int, length: int, heads: int, width: int, layers: int
+    ) -> None:
+        super().__init__()
+        self.embed = nn.Linear(inputs, width)
+        self.times = nn.Parameter(0.1 * torch.randn(length, width))
+        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, outputs)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, tokens: Tensor, cache: Cache | None = None) -> tuple[Tensor, ...]:
+        """From tokens of (batch, time, inputs): the outputs, and the first and last features."""
+        start = 0 if cache is None else cache.time
+        x = embedded = self.embed(tokens) + self.times[start : start + tokens.shape[1]]
+        for block in self.blocks:
+            x = block(x, cache)
+        last = self.norm(x)
+        # Two actions' values can differ by less than bf16 resolves.
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+            return self.head(last), embedded, last

@@ -24,12 +24,17 @@ OPTIONS = {"error_model": "numpy"}  # x/0 is inf or NaN, not an exception
 
 def formula(function: F) -> F:
     """Leave a function as it is for Python, and let compiled code call it."""
-    return cast(F, register_jitable(**OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=False, **OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
     """A `formula` for the innermost loops, where a call would cost as much as its work."""
     return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def allocating(function: F) -> F:
+    """A `formula` that may allocate inside a `bare_kernel`. It must not return an array."""
+    return cast(F, register_jitable(forceinline=False, _nrt=True, **OPTIONS)(function))
 
 
 def generic(default: F) -> F:
@@ -63,7 +68,7 @@ def kernel(loop: F) -> F:
         twin = types.FunctionType(loop.__code__, loop.__globals__)
         twin.__qualname__ = f"{loop.__name__}_{part.__name__}_{_source_digest()}"
         built_in = part.__module__.partition(".")[0] in ("numpy", *PACKAGES)
-        return njit(twin, cache=built_in, nogil=True, **OPTIONS)
+        return njit(twin, cache=built_in, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
 
     @functools.wraps(loop)
     def enter(*args: Any) -> Any:
@@ -72,6 +77,24 @@ def kernel(loop: F) -> F:
 
     overload(enter, strict=False, jit_options=OPTIONS)(lambda *args: loop)
     return cast(F, enter)
+
+
+def bare_kernel(loop: F) -> F:
+    """A `kernel` in which nothing allocates but an `allocating` formula.
+
+    It skips numba's reference counts, which cost more than a step of a sampling rule. Only the
+    entry keeps them, or each call would leak its random generator.
+    """
+    body = register_jitable(forceinline=False, _nrt=False, **OPTIONS)(loop)
+    entry = types.FunctionType(_entry.__code__, {"_body": body, "__name__": loop.__module__})
+    return cast(F, kernel(functools.update_wrapper(entry, loop)))
+
+
+_body: Any
+
+
+def _entry(*args: Any) -> Any:
+    return _body(*args)  # noqa: F821
 
 
 @functools.cache

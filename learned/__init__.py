@@ -14,7 +14,7 @@ This is In-Context Pure Exploration (Russo, Welch and Pacchiano, arXiv 2506.0187
 import learned.requirements  # noqa: F401 (first, to name the extra if torch is missing)
 from learned.agent import Agent, load, presets, pretrained
 from learned.calibration import Calibration, Frontier
-from learned.evaluation import Estimate, Evaluation
+from learned.evaluation import Evaluation
 from learned.fixed import best_fixed
 from learned.live import Exploration
 from learned.settings import Settings
@@ -34,7 +34,6 @@ __all__ = [
     "Calibration",
     "Digits",
     "DivergenceError",
-    "Estimate",
     "Evaluation",
     "Exploration",
     "Frontier",

@@ -8,8 +8,8 @@ import torch
 
 from allocation.interface import Floats
 from learned.episodes import Episodes
-from learned.evaluation import RISK, lower_bound
 
+RISK = 0.05  # that the bound is wrong
 LEVELS = np.arange(-800, 1501) / 100
 """Margins are logarithms of ratios of costs. None reaches the last level, which so never stops."""
 
@@ -61,7 +61,10 @@ def calibrate(frontier: Frontier, trials: int, delta: float) -> Calibration:
     The order of the tests is fixed in advance, so together they are wrong with chance `RISK`.
     If the first fails, the level stays at the top, and the result is not `certified`.
     """
-    bounds = lower_bound(frontier.accuracy, trials, RISK)
+    from scipy.special import betaincinv
+
+    right = frontier.accuracy * trials
+    bounds = np.where(right > 0, betaincinv(right, trials - right + 1, RISK), 0)  # Clopper–Pearson
     failed = np.flatnonzero(bounds < 1 - delta)
     chosen = min(failed.max(initial=-1) + 1, len(bounds) - 1)
     return Calibration(

@@ -21,7 +21,7 @@ SETTINGS = ", ".join(field.name for field in fields(learned.Settings))
 
 
 def main() -> None:
-    warnings.showwarning = lambda message, *_: print(f"icpe: {message}", file=sys.stderr)  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: print(f"icpe: {message}", file=sys.stderr)
     run("icpe", icpe, train, evaluate, presets)
 
 
@@ -86,8 +86,8 @@ def evaluate(
         return
     facts = {
         "Tested on": f"{result.episodes:,} episodes of {describe(tested)}",
-        "Accuracy": str(result.accuracy),
-        "Samples": f"{result.samples}, at most {result.stopping_times.max()}",
+        "Accuracy": f"{result.accuracy:.4f}",
+        "Samples": f"{result.samples:.3f}, at most {result.stopping_times.max()}",
         "At horizon": f"{result.at_horizon:.1%} of the episodes, which count like the others",
     }
     print_facts(_about(loaded) | facts)

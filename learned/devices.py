@@ -19,7 +19,7 @@ def choose_device(name: str | torch.device) -> torch.device:
         return torch.device("cpu")
     if kind != "cuda" or not (number or "0").isdecimal():
         raise ValueError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}")
-    index, found = int(number or os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    index, found = int(number or os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
     if index >= found:
         cause = f"finds {found} GPUs" if torch.version.cuda else "was built without CUDA"
         raise ValueError(f"device {name} was asked for, but this torch {cause}: use cpu or auto")

@@ -4,6 +4,7 @@ Every episode runs to the horizon. Stopping changes nothing that came before it,
 afterwards, at any level, and all shapes stay fixed.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -31,6 +32,26 @@ class Episodes(NamedTuple):
         return pick(self.right, pick(self.guesses, times))
 
 
+class Wander(NamedTuple):
+    """How each episode explores."""
+
+    chance: Tensor  # of a Boltzmann choice at a step
+    blind: Tensor | None = None  # whether all its choices are uniform
+
+    def perturb(self, costs: Tensor) -> Tensor:
+        """The temperature is random and scales with the costs, so most tries are near misses."""
+        barred = costs >= BARRED
+        least = costs.amin(-1, keepdim=True)
+        spread = torch.where(barred, 0, costs - least).mean(-1, keepdim=True) + 1e-3
+        temperature = spread * torch.empty_like(least).exponential_() / 2
+        exploring = torch.rand_like(least) < self.chance[:, None]
+        gumbel = torch.empty_like(costs).exponential_().log()
+        costs = costs + exploring * temperature * gumbel
+        if self.blind is not None:
+            costs = torch.where(self.blind[:, None], gumbel, costs)
+        return costs.masked_fill(barred, torch.inf)
+
+
 def draw(task: Task, count: int, device: torch.device) -> tuple[Any, Tensor]:
     """Fresh worlds, and whether each hypothesis is right in each."""
     worlds, truth = task.draw(count, device)
@@ -40,9 +61,9 @@ def draw(task: Task, count: int, device: torch.device) -> tuple[Any, Tensor]:
 
 @torch.no_grad()
 def play(
-    explorer: Explorer, task: Task, count: int, wander: Tensor | None = None, bf16: bool = False
+    explorer: Explorer, task: Task, count: int, wander: Wander | None = None, bf16: bool = False
 ) -> Episodes:
-    """Play in fresh worlds. `wander` is each episode's chance of exploring at a step."""
+    """Play in fresh worlds, exploring only if given a way to `wander`."""
     worlds, right = draw(task, count, explorer.device)
     cursor = Cursor(explorer, count)
     actions, observations, guesses, margins = [], [], [], []
@@ -52,23 +73,12 @@ def play(
         guesses.append(belief.chances.argmax(-1))
         margins.append(explorer.margin(belief))
         if t < explorer.plan.horizon:
-            costs = belief.costs if wander is None else _perturb(belief.costs, wander)
+            costs = belief.costs if wander is None else wander.perturb(belief.costs)
             actions.append(costs.argmin(-1))
             observations.append(task.step(worlds, actions[-1]).float())
             cursor.advance(actions[-1], observations[-1])
-    columns = [torch.stack(steps, 1) for steps in (actions, observations, guesses, margins)]
-    return Episodes(*columns[:2], right, *columns[2:])
-
-
-def _perturb(costs: Tensor, wander: Tensor) -> Tensor:
-    """Boltzmann exploration at a random temperature, so most tries are near misses."""
-    barred = costs >= BARRED
-    least = costs.amin(-1, keepdim=True)
-    spread = torch.where(barred, 0, costs - least).mean(-1, keepdim=True) + 1e-3
-    temperature = spread * torch.empty_like(least).exponential_() / 2
-    exploring = torch.rand_like(least) < wander[:, None]
-    gumbel = torch.empty_like(costs).exponential_().log()
-    return (costs + exploring * temperature * gumbel).masked_fill(barred, torch.inf)
+    stack = partial(torch.stack, dim=1)
+    return Episodes(stack(actions), stack(observations), right, stack(guesses), stack(margins))
 
 
 class Replay(nn.Module):

@@ -1,31 +1,19 @@
 """Measure an explorer on fresh episodes. Those that reach the horizon count like any other."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from allocation.interface import Floats, Ints
+from allocation.interface import Ints
+from dynamics.simulation import Estimate, proportion
 from learned.belief import pick
 from learned.episodes import Episodes, play
 from learned.explorer import Explorer
 from learned.tasks.interface import Task
 
 CHUNK = 2000
-RISK = 0.05  # that an interval or a bound is wrong
-
-
-class Estimate(NamedTuple):
-    """A mean, and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __repr__(self) -> str:
-        return f"{self.value:.4g} ({self.low:.4g} to {self.high:.4g})"
 
 
 @dataclass(frozen=True)
@@ -62,11 +50,10 @@ def summarise(episodes: Episodes, task: Task, level: float) -> Evaluation:
     taken = torch.arange(horizon) < stops[:, None]
     counts = torch.zeros(count, task.shape.actions, dtype=torch.long)
     trials = independent(task, count)
-    accuracy, margin = correct.mean(), 1.96 * times.std() / np.sqrt(max(trials - 1, 1))
-    low, high = lower_bound(np.array([accuracy, 1 - accuracy]), trials, RISK / 2)
+    margin = 1.96 * times.std() / np.sqrt(max(trials - 1, 1))
     return Evaluation(
         count,
-        Estimate(float(accuracy), float(low), float(1 - high)),
+        proportion(correct.mean().item() * trials, trials),
         Estimate(*(times.mean() + margin * np.array([0, -1, 1])).tolist()),
         float(np.mean(times == horizon)),
         times,
@@ -81,11 +68,3 @@ def summarise(episodes: Episodes, task: Task, level: float) -> Evaluation:
 def independent(task: Task, count: int) -> int:
     """How many of `count` episodes are independent trials: an image used twice counts once."""
     return min(count, task.distinct or count)
-
-
-def lower_bound(share: Floats, trials: int, risk: float) -> Floats:
-    """Clopper and Pearson's bound on a probability, from the share of successes."""
-    from scipy.special import betaincinv
-
-    successes = share * trials
-    return np.where(successes > 0, betaincinv(successes, trials - successes + 1, risk), 0.0)

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from dynamics.files import replacing
 from learned import storage
 from learned.agent import AGENT_FILE, Effort
 from learned.learner import Learner
@@ -28,17 +29,18 @@ class RunFolder:
         storage.restore(self.checkpoint, learner, tensors)
         states = [optimizer.state_dict() for optimizer in learner.optimizers]
         for name, tensor in moments.items():
-            _, optimizer, weights, key = name.split("/")
-            states[int(optimizer)]["state"].setdefault(int(weights), {})[key] = tensor
-        for optimizer_, state in zip(learner.optimizers, states, strict=True):
-            optimizer_.load_state_dict(state)
+            _, number, weights, key = name.split("/")
+            states[int(number)]["state"].setdefault(int(weights), {})[key] = tensor
+        for optimizer, state in zip(learner.optimizers, states, strict=True):
+            optimizer.load_state_dict(state)
         return Effort(**manifest["effort"])
 
     def prepare(self, rounds: int) -> None:
         """Make the folder, and drop the metrics of rounds that will be run again."""
         self.path.mkdir(parents=True, exist_ok=True)
         lines = self.metrics.read_bytes().splitlines(keepends=True) if self.metrics.exists() else []
-        storage.replace_file(self.metrics, b"".join(lines[:rounds]))
+        with replacing(self.metrics) as file:
+            file.writelines(lines[:rounds])
 
     def log(self, metrics: dict[str, float]) -> None:
         with self.metrics.open("a", encoding="utf-8") as file:

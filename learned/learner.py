@@ -1,7 +1,7 @@
 """One round of ICPE: play, replay, and step the multiplier λ."""
 
 import math
-from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from learned import devices
-from learned.episodes import Episodes, Replay, play
+from learned.episodes import Episodes, Replay, Wander, play
 from learned.explorer import Explorer
 from learned.losses import Losses
 from learned.plan import Plan
@@ -33,11 +33,11 @@ class Learner(nn.Module):
         self.error = nn.Buffer(torch.tensor(plan.delta or 0.0))  # a running mean of 1 − p̂
         self.to(device)
         self.optimizers = _optimizers(self.losses.online)
-        shared = self.losses
+        shared: Any = self.losses
         if devices.processes() > 1:
-            shared = DistributedDataParallel(self.losses, broadcast_buffers=False)
-        run = torch.compile(shared) if plan.settings.compile else shared
-        self.compute_losses: Callable[..., Tensor] = run.__call__
+            shared = DistributedDataParallel(self.losses)
+        # A bound method, because a wrapping module would put every weight in the state twice.
+        self.compute_losses = (torch.compile(shared) if plan.settings.compile else shared).__call__
 
     @property
     def explorer(self) -> Explorer:
@@ -56,14 +56,15 @@ class Learner(nn.Module):
         outcome = self._outcome(Episodes(*(column[::TESTED] for column in episodes)))
         metrics = devices.average(torch.cat([torch.stack(losses).mean(0), outcome]))
         if self.plan.delta is not None and isinstance(self.explorer.rule, Icpe):
-            self._dual_step(metrics[METRICS.index("accuracy")], self.plan.delta)
+            self.step_multiplier(metrics[METRICS.index("accuracy")], self.plan.delta)
         return torch.cat([metrics, (-self.explorer.log_price).exp()[None]])
 
     def _play(self, round_: int) -> Episodes:
         count, wander = self.settings.episodes, None
         if isinstance(self.explorer.rule, Learned):
             chance = self.settings.exploration * (1 - 2 / 3 * round_ / self.settings.rounds)
-            wander = chance * (torch.arange(count, device=self.device) % TESTED > 0)
+            group = torch.arange(count, device=self.device) % TESTED
+            wander = Wander(chance * (group > 0), group == 1 if self.settings.blind else None)
         return play(self.explorer, self.plan.task, count, wander, self.losses.bf16)
 
     def _set_rate(self, round_: int) -> None:
@@ -92,7 +93,7 @@ class Learner(nn.Module):
         times = episodes.stopping_times(level)
         return torch.stack([episodes.correct(times).float().mean(), times.float().mean()])
 
-    def _dual_step(self, accuracy: Tensor, delta: float) -> None:
+    def step_multiplier(self, accuracy: Tensor, delta: float) -> None:
         """λ ← λ − β(p̂ − 1 + δ), taken in log λ and in units of δ, so that one β suits any δ."""
         self.error.lerp_(1 - accuracy, 0.2)
         step = self.settings.dual_rate * (self.error / delta - 1).clamp(max=2)
@@ -101,7 +102,8 @@ class Learner(nn.Module):
 
 def _optimizers(explorer: Explorer) -> list[torch.optim.Optimizer]:
     settings = explorer.plan.settings
-    matrices, others = [], []
+    matrices: list[Tensor] = []
+    others: list[Tensor] = []
     for name, weights in explorer.named_parameters():
         hidden = weights.ndim == 2 and ("blocks" in name or "embed" in name)
         (matrices if settings.muon and hidden else others).append(weights)

@@ -1,6 +1,6 @@
 """Everything that decides what a training run produces."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from allocation import validation
@@ -30,7 +30,7 @@ class Plan:
         else:
             checked["budget"] = validation.integer("budget", self.budget, 1)
         shape = self.task.shape
-        if not isinstance(self.rule, str):
+        if isinstance(self.rule, Iterable) and not isinstance(self.rule, str):
             checked["rule"] = tuple(
                 validation.integer("each action of rule", action, 0, shape.actions - 1)
                 for action in self.rule

@@ -4,6 +4,7 @@ Values are costs, in units of one wrong answer. ICPE's reward of −1 for a quer
 stopping is, up to a constant and the factor λ, a price of 1/λ and a cost of 1 − max I.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,11 +33,12 @@ class Rule:
         return -doubt(belief.chances).log()
 
 
-class Scripted(Rule):
+class Scripted(Rule, ABC):
     """A rule that ignores its observations, and so needs no Q-network."""
 
+    @abstractmethod
     def costs(self, pulls: Tensor) -> Tensor:
-        raise NotImplementedError
+        """A number for each action, given how often each was taken. The least is taken next."""
 
 
 class EqualShares(Scripted):
@@ -55,16 +57,16 @@ class Fixed(Scripted):
         return -one_hot(constant(self.actions, pulls.device)[time], pulls.shape[-1]).float()
 
 
-class Learned(Rule):
+class Learned(Rule, ABC):
     """A rule that takes the action for which a Q-network predicts the least cost."""
 
     def risk(self, chances: Tensor) -> Tensor:
         """The cost of stopping now."""
         return doubt(chances)
 
+    @abstractmethod
     def returns(self, lesson: Lesson) -> Tensor:
         """What the Q-network should have predicted for each action taken: (episodes, horizon)."""
-        raise NotImplementedError
 
 
 class InformationDirected(Learned):
@@ -96,13 +98,15 @@ class Icpe(Learned):
         stopping, costs = doubt(target.chances), target.costs.exp()
         onward = pick(costs, online.costs.argmin(-1))
         taken = pick(costs[:, :-1], actions)
-        stops = None if price is None else self.margin(online, price) >= 0
+        stops = torch.zeros_like(stopping, dtype=torch.bool)
+        if price is None:
+            price = stopping.new_zeros(())
+        else:
+            stops = self.margin(online, price) >= 0
         returns = [stopping[:, -1]]
         for t in range(actions.shape[1] - 1, 0, -1):
             cost = onward[:, t] + trace * (returns[-1] - taken[:, t])
-            if stops is not None:
-                cost = torch.where(stops[:, t], stopping[:, t], price + cost)
-            returns.append(cost)
+            returns.append(torch.where(stops[:, t], stopping[:, t], price + cost))
         return torch.stack(returns[::-1], 1).clamp(min=0)
 
 

@@ -27,6 +27,7 @@ class Settings:
     exploration: float = 0.5  # the first chance of an exploring query; it falls to a third of this
     dual_rate: float = 0.05  # β, the step of log λ
     trace: float = 0.5  # the weight of later steps in a return; 0 is one-step Q-learning
+    blind: bool = False  # play a quarter of the episodes wholly at random
     shaped: bool = True  # predict costs as multiples of the present doubt
     muon: bool = False  # train the hidden matrices by Muon, not AdamW
     bf16: bool | None = None  # by default, on a GPU that has it

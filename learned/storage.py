@@ -5,8 +5,6 @@ Nothing is ever unpickled. A checksum covers the JSON and every tensor.
 
 import hashlib
 import json
-import os
-import uuid
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor, nn
 
+from dynamics.files import check_header, replacing
 from learned.notation import FOREIGN, describe, parse_task
 from learned.plan import Plan
 from learned.settings import Settings
@@ -26,9 +25,11 @@ Manifest = dict[str, Any]
 
 def write(path: Path, kind: str, plan: Plan, tensors: Tensors, **facts: Any) -> None:
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    text = json.dumps({"version": VERSION, "kind": kind, "plan": _as_json(plan), **facts})
+    heading = {"format": f"ICPE {kind}", "version": VERSION}
+    text = json.dumps(heading | {"plan": _as_json(plan)} | facts)
     header = {"manifest": text, "sha256": _checksum(text, tensors)}
-    replace_file(path, safetensors.torch.save(tensors, header))
+    with replacing(path) as file:
+        file.write(safetensors.torch.save(tensors, header))
 
 
 def read(path: Path, kind: str) -> tuple[Manifest, Tensors]:
@@ -37,16 +38,12 @@ def read(path: Path, kind: str) -> tuple[Manifest, Tensors]:
         with safetensors.safe_open(path, "pt") as file:
             header, names = file.metadata() or {}, file.keys()
             tensors = {name: file.get_tensor(name).clone() for name in names}
-        manifest = json.loads(header["manifest"])
-        version, found = manifest["version"], manifest["kind"]
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged, or is no ICPE {kind}: {error}") from None
-    if version != VERSION:
-        raise ValueError(f"{path} has format version {version}, but this reads only {VERSION}")
+        manifest = json.loads(header.get("manifest", "null"))
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise ValueError(f"{path} is damaged, or is no safetensors file: {error}") from None
+    check_header(manifest, path, f"ICPE {kind}", VERSION)
     if header.get("sha256") != _checksum(header["manifest"], tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match")
-    if found != kind:
-        raise ValueError(f"{path} is no {kind}, but a run's {found}")
     return manifest, tensors
 
 
@@ -56,9 +53,9 @@ def stored_plan(path: Path, manifest: Manifest, task: Task | None) -> Plan:
     if task is None and FOREIGN in stored["task"]:
         raise ValueError(f"{path} is for {stored['task']}, which is not built in: pass it as task=")
     task = parse_task(stored["task"]) if task is None else task
-    goal = (stored[name] for name in ("delta", "budget", "rule", "seed"))
     _compare(path, stored, _task_as_json(task))
-    return Plan(task, *goal, Settings().changed(**stored["settings"]))  # type: ignore[call-arg]
+    settings = Settings().changed(**stored["settings"])
+    return Plan(task, stored["delta"], stored["budget"], stored["rule"], stored["seed"], settings)
 
 
 def check_plan(path: Path, manifest: Manifest, plan: Plan) -> None:
@@ -70,21 +67,6 @@ def restore(path: Path, module: nn.Module, tensors: Tensors) -> None:
         module.load_state_dict(tensors)
     except RuntimeError:
         raise ValueError(f"the networks in {path} don't fit this task's tokens") from None
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one, whenever the writer dies."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _task_as_json(task: Task) -> Manifest:

@@ -92,7 +92,7 @@ def _pitfalls(query: al.Query, arms: int, device: torch.device) -> tuple[Tensor,
         for pitfall, places in enumerate(pitfalls[answer]):
             terms, at = table.terms[places], (answer, pitfall, slice(len(places)))
             arm[at], sign[at], offset[at] = terms["arm"], terms["sign"], terms["offset"]
-    # A fixed level leaves no room between floor and ceiling, so it is widened by a hair.
+    # Lying in a pitfall is a strict inequality, so a fixed level is widened by a hair.
     floor = np.array([[table.floor] for table in tables])
     ceiling = np.array([[table.ceiling + 1e-30] for table in tables])
     reals = [torch.tensor(x, dtype=torch.float32) for x in (sign, offset, floor, ceiling)]

@@ -1,6 +1,7 @@
 """Bandits whose means are drawn from a prior. A world is a row of means."""
 
 import math
+from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -33,9 +34,9 @@ class Bandit(Task):
         all_answers(self.query, self.arms)
 
     @property
+    @abstractmethod
     def variance(self) -> float:
         """The variance of a sample about its arm's mean, averaged over the prior."""
-        raise NotImplementedError
 
     @property
     def shape(self) -> Shape:
@@ -188,7 +189,8 @@ class MagicArm(Bandit):
         arms = self.describe(*tally[..., :-1, :].unbind(-1)).flatten(-2)
         centre = sum(self.codes) / self.arms
         spread = math.dist(self.codes, [centre] * self.arms) / math.sqrt(self.arms)
-        estimate, error = _shrink(*tally[..., -1:, :].unbind(-1), centre, spread, self.magic_sd**2)
+        count, total = tally[..., -1:, :].unbind(-1)
+        estimate, error = _shrink(count, total, centre, spread, self.magic_sd**2)
         return View(torch.cat([arms, 3 * estimate, error, error.log()], -1))
 
 

@@ -81,7 +81,8 @@ class Task(ABC):
 
     @property
     def settings(self) -> Settings:
-        return Settings()
+        """Without blind episodes, inference would never see what two dull queries say together."""
+        return Settings(blind=True)
 
 
 def check_task(task: Task) -> None:

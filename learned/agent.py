@@ -79,10 +79,10 @@ class Agent:
     ) -> Evaluation:
         """Play fresh episodes, on held-out data if the task has any.
 
-        Another `task` of the same shape tests the agent outside its prior, and another `level`
+        Another `task` of the same kind and size tests the agent outside its prior, and another `level`
         moves it along its `frontier`.
         """
-        task = self.task.split("test") if task is None else task
+        task = (self.task if task is None else task).split("test")
         level = (
             self.level if level is None else validation.number("level", level, validation.FINITE)
         )
@@ -121,7 +121,7 @@ class Agent:
         storage.write(Path(path), "agent", self.plan, weights, **facts)
 
     def _play(self, task: Task, count: int | None, seed: int, stream: str) -> Episodes:
-        if task.shape._replace(horizon=0) != self.task.shape._replace(horizon=0):
+        if not (isinstance(task, type(self.task)) and _question(task) == _question(self.task)):
             raise ValueError(f"this agent is for {describe(self.task)}, not {describe(task)}")
         if count is None:
             count = PASSES * task.distinct if task.distinct else EPISODES
@@ -131,6 +131,11 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<Agent from {self.command}>"
+
+
+def _question(task: Task) -> tuple:
+    """What must stay the same for the networks' inputs and outputs to keep their meaning."""
+    return task.shape._replace(horizon=0), getattr(task, "query", None)
 
 
 def load(

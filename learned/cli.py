@@ -67,7 +67,9 @@ def train(
 
 def evaluate(
     agent: Annotated[str, typer.Argument(help="A run's folder, an agent's file, or a preset.")],
-    task: Annotated[str | None, typer.Option(help="Another task of the same shape.")] = None,
+    task: Annotated[
+        str | None, typer.Option(help="Another prior: a task of the same kind.")
+    ] = None,
     episodes: Annotated[int | None, typer.Option(help="How many to play.")] = None,
     seed: Seed = 0,
     device: Device = "auto",
@@ -76,7 +78,7 @@ def evaluate(
     """Measure an agent on fresh episodes, with 95% intervals."""
     is_preset = agent in learned.presets() and not Path(agent).exists()
     loaded = (learned.pretrained if is_preset else learned.load)(agent, device=device)
-    tested = (loaded.task if task is None else parse_task(task)).split("test")
+    tested = loaded.task if task is None else parse_task(task)
     result = loaded.evaluate(episodes, seed=seed, task=tested)
     if as_json:
         figures: dict[str, Any] = {"version": 1, "task": describe(tested)}

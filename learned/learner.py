@@ -15,7 +15,7 @@ from learned.losses import Losses
 from learned.plan import Plan
 from learned.rules import Icpe, Learned
 
-METRICS = "inference_loss", "q_loss", "accuracy", "samples", "lambda"
+METRICS = "inference_loss", "q_loss", "accuracy", "samples", "lambda"  # the last, if it is tuned
 WARM_UP = 10  # rounds
 TESTED = 4  # one episode in this many never explores, and so measures the accuracy
 
@@ -36,8 +36,10 @@ class Learner(nn.Module):
         shared: Any = self.losses
         if devices.processes() > 1:
             shared = DistributedDataParallel(self.losses)
+        if plan.settings.compile:
+            shared = torch.compile(shared)
         # A bound method, because a wrapping module would put every weight in the state twice.
-        self.compute_losses = (torch.compile(shared) if plan.settings.compile else shared).__call__
+        self.compute_losses = shared.__call__
 
     @property
     def explorer(self) -> Explorer:
@@ -55,8 +57,9 @@ class Learner(nn.Module):
             ]
         outcome = self._outcome(Episodes(*(column[::TESTED] for column in episodes)))
         metrics = devices.average(torch.cat([torch.stack(losses).mean(0), outcome]))
-        if self.plan.delta is not None and isinstance(self.explorer.rule, Icpe):
-            self.step_multiplier(metrics[METRICS.index("accuracy")], self.plan.delta)
+        if self.plan.delta is None or not isinstance(self.explorer.rule, Icpe):
+            return metrics
+        self.step_multiplier(metrics[METRICS.index("accuracy")], self.plan.delta)
         return torch.cat([metrics, (-self.explorer.log_price).exp()[None]])
 
     def _play(self, round_: int) -> Episodes:

@@ -20,7 +20,7 @@ from learned.plan import Plan
 from learned.tasks.interface import Task, check_task
 
 LARGEST_LOSS = 1e4
-STATUS = "accuracy {accuracy:.3f}, samples {samples:.2f}, λ {lambda:.3g}"
+STATUS = "accuracy {accuracy:.3f}, samples {samples:.2f}"
 
 
 class DivergenceError(al.ConvergenceError):
@@ -81,7 +81,7 @@ def _rounds(learner: Learner, before: Effort) -> Iterator[tuple[Effort, dict[str
         measured = learner.run_round(round_)
         size = torch.nn.utils.get_total_norm(learner.losses.parameters(), math.inf)
         *values, largest = torch.cat([measured, size[None]]).tolist()
-        metrics = dict(zip(METRICS, values, strict=True))
+        metrics = dict(zip(METRICS, values, strict=False))
         for name, value in (metrics | {"largest weight": largest}).items():
             if name.endswith(("loss", "weight")) and not value < LARGEST_LOSS:
                 raise DivergenceError(

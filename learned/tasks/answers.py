@@ -18,16 +18,21 @@ import allocation as al
 from allocation.queries import ChoiceQuery
 
 MOST_ANSWERS = 1024
+MOST_SCORES = 2**24  # in memory at once
 
 
-@functools.cache
-def all_answers(query: al.Query, arms: int) -> list[Any]:
-    """Every answer that the query could have, in the order of the hypotheses."""
+def check_query(query: al.Query, arms: int) -> None:
     if not isinstance(query, al.Query):
         raise ValueError(f"query must be an allocation query, such as BestArm(), not {query!r}")
     if getattr(query, "answer", None) is not None:
         raise ValueError("a query with a fixed answer leaves nothing to learn")
     query.answers(np.random.default_rng(0).random(arms))  # refuses a k or a control out of range
+    all_answers(query, arms)
+
+
+@functools.cache
+def all_answers(query: al.Query, arms: int) -> list[Any]:
+    """Every answer that the query could have, in the order of the hypotheses."""
     found = list(islice(_candidates(query, range(arms)), MOST_ANSWERS + 1))
     if len(found) > MOST_ANSWERS:
         raise ValueError(
@@ -45,9 +50,13 @@ def several_right(query: al.Query) -> bool:
 def right_answers(query: al.Query, means: Tensor) -> Tensor:
     """Whether each answer is right at each row of means, as (rows, answers)."""
     arm, sign, offset, floor, ceiling = _pitfalls(query, means.shape[-1], means.device)
-    scores = sign * means[:, arm] - offset
-    challenger, defenders = scores[..., 0], scores[..., 1:].amax(-1)
-    return (challenger.minimum(ceiling) <= defenders.maximum(floor)).all(-1)
+
+    def judge(rows: Tensor) -> Tensor:
+        scores = sign * rows[:, arm] - offset
+        challenger, defenders = scores[..., 0], scores[..., 1:].amax(-1)
+        return (challenger.minimum(ceiling) <= defenders.maximum(floor)).all(-1)
+
+    return torch.cat([judge(rows) for rows in means.split(1 + MOST_SCORES // arm.numel())])
 
 
 def _candidates(query: al.Query, arms: range) -> Iterable[Any]:

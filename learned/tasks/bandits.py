@@ -1,5 +1,6 @@
 """Bandits whose means are drawn from a prior. A world is a row of means."""
 
+import copy
 import math
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, field
@@ -11,7 +12,7 @@ from torch import Tensor
 import allocation as al
 from allocation import validation
 from learned.settings import Settings
-from learned.tasks.answers import all_answers, right_answers, several_right
+from learned.tasks.answers import all_answers, check_query, right_answers, several_right
 from learned.tasks.interface import Shape, Task, View, constant
 from learned.tasks.priors import Normal, Prior, Uniform
 
@@ -31,7 +32,7 @@ class Bandit(Task):
         validation.integer("horizon", self.horizon, 1)
         if not isinstance(self.prior, Prior):
             raise ValueError(f"prior must be a Prior, such as Uniform(0, 1), not {self.prior!r}")
-        all_answers(self.query, self.arms)
+        check_query(self.query, self.arms)
 
     @property
     @abstractmethod
@@ -49,7 +50,7 @@ class Bandit(Task):
         return means, right if several_right(self.query) else right.byte().argmax(-1)
 
     def answer(self, hypothesis: int) -> Any:
-        return all_answers(self.query, self.arms)[hypothesis]
+        return copy.copy(all_answers(self.query, self.arms)[hypothesis])
 
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
         """Where the answer is one arm, sort the arms: the networks then need not learn symmetry."""

@@ -15,7 +15,7 @@ from learned.tasks.mnist import load_digits
 
 GRID, PATCH = 6, 5
 SIDE = GRID * PATCH
-JITTER_SHIFT, JITTER_ANGLE, JITTER_STRETCH = 1.0, 10.0, 0.1
+JITTER_SHIFT, JITTER_ANGLE, JITTER_STRETCH = 2.0, 15.0, 0.1
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,12 @@ def test_a_live_agent_does_what_a_batch_does(task):
         assert live.answer == task.answer(episodes.guesses[row, stop].item())
 
 
+def test_an_agent_can_be_tried_under_another_prior():
+    nearly_tied = learned.BernoulliBandit(4, prior=learned.Uniform(0.499, 0.501))
+    accuracy = learned.pretrained("bernoulli-4").evaluate(2000, task=nearly_tied).accuracy
+    assert accuracy.mean == pytest.approx(1 / 4, abs=0.03)
+
+
 def test_an_answer_has_the_form_that_the_query_gives_it():
     task = learned.GaussianBandit(4, al.BestK(2))
     worlds, truth = task.draw(1, torch.device("cpu"))

@@ -73,6 +73,8 @@ def test_evaluate_prints_figures_with_intervals(icpe):
         ("train Room() --budget 2 --set learning_rate=1e6", 1, "diverged"),
         ("evaluate nowhere", 2, "nowhere: No such file"),
         ("evaluate binary-search-8 --task BinarySearch(16)", 2, "is for BinarySearch(size=8)"),
+        ("evaluate bernoulli-4 --task GaussianBandit(4)", 2, "is for BernoulliBandit"),
+        ("evaluate bernoulli-4 --task BernoulliBandit(4,Closest(0.5))", 2, "is for Bernoulli"),
         ("evaluate binary-search-8 --episodes 0", 2, "episodes must be"),
     ],
 )

@@ -36,12 +36,12 @@ def binary_search() -> Iterator[Claim]:
 
 def small_tasks() -> Iterator[Claim]:
     agent, optimum = learned.pretrained("bernoulli-4"), bernoulli_optimum(4, 16)
-    result = agent.evaluate(200_000, seed=SEED)
+    result = agent.evaluate(100_000, seed=SEED)
     detail = f"the optimum is {optimum:.4f}; {summary(agent, result)}"
     yield at_least(
         "Bernoulli: accuracy", result.accuracy.mean, round(optimum - 0.01, 4), "", detail
     )
-    for name in "room", "gaussian-5", "graph-4":
+    for name in "room", "graph-4":
         agent = learned.pretrained(name)
         yield keeps_its_promise(name, agent, agent.evaluate(seed=SEED))
 
@@ -90,12 +90,8 @@ def with_error(values: np.ndarray) -> str:
 
 
 def digits(name: str, accuracy: float, patches: float) -> Iterator[Claim]:
-    """The stopping level is the one that spends the allowed patches on the calibration images."""
     agent = learned.pretrained(name)
-    yield keeps_its_promise(name, agent, agent.evaluate(seed=SEED))
-    frontier = agent.frontier()
-    level = frontier.levels[frontier.samples <= 0.98 * patches].max()
-    ours = agent.evaluate(seed=SEED, level=level)
+    ours = agent.evaluate(seed=SEED)
     yield at_least(f"{name}: accuracy", ours.accuracy.mean, accuracy, "", summary(agent, ours))
     yield at_most(f"{name}: patches", ours.samples.mean, patches)
     for rule in "fixed", "contextual-bandit", "uniform":

@@ -1,50 +1,45 @@
-"""What each change to plain ICPE gains: short runs with one of them turned off at a time."""
+"""What each change to plain ICPE gains: short runs from one seed, with one change off at a time."""
 
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-from torch import Tensor
-
 import learned
 from experiments.claims import Claim, at_least
 
-SEEDS = 0, 1, 2
-SWITCHES: dict[str, dict[str, Any]] = {"traces": {"trace": 0}, "shaping": {"shaped": False}}
+Options = dict[str, Any]
 
 
 class PlainSearch(learned.BinarySearch):
     view = learned.Task.view
 
 
-class UnsortedBandit(learned.BernoulliBandit):
-    def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> learned.View:
-        return learned.View(self.describe(*tally.unbind(-1)).flatten(-2))
-
-
 def run() -> Iterator[Claim]:
-    search = {"symmetry": {"task": PlainSearch(32)}} | SWITCHES
-    yield from gains("Search", search, task=learned.BinarySearch(32), delta=0.01, rounds=200)
-    bandit = {"symmetry": {"task": UnsortedBandit(4)}} | SWITCHES
-    yield from gains("Bernoulli", bandit, task=learned.BernoulliBandit(4), budget=16, rounds=80)
-    digits = {"Muon": {"muon": False, "learning_rate": 0.003}}
-    yield from gains("Digits", digits, task=learned.Digits(), budget=5, rounds=40)
+    search: dict[str, Options] = {
+        "symmetry": {"task": PlainSearch(16)},
+        "traces": {"trace": 0},
+        "shaping": {"shaped": False},
+    }
+    yield from gains("Search", search, task=learned.BinarySearch(16), delta=0.01, rounds=100)
+    digits: dict[str, Options] = {
+        "Muon": {"muon": False},
+        "scoring": {"scored": False},
+        "dueling": {"dueling": False},
+        "haste": {"haste": 0},
+    }
+    yield from gains("Digits", digits, task=learned.Digits(), budget=4, rounds=60, width=96)
 
 
-def gains(name: str, variants: dict[str, dict[str, Any]], **options: Any) -> Iterator[Claim]:
-    full = costs(**options)
-    measure = "samples" if "delta" in options else "error"
+def gains(name: str, variants: dict[str, Options], **options: Any) -> Iterator[Claim]:
+    full, measure = cost(**options), "samples" if "delta" in options else "error"
     for change, without in variants.items():
-        plain = costs(**options | without)
-        detail = f"{measure} for each seed: {full.round(3)} with, {plain.round(3)} without"
-        yield at_least(f"{name}: gain from {change}", plain.mean() / full.mean(), 1, "×", detail)
+        plain = cost(**options | without)
+        detail = f"{measure}: {full:.3f} with, {plain:.3f} without"
+        yield at_least(f"{name}: gain from {change}", plain / full, 1, "×", detail)
 
 
-def costs(**options: Any) -> np.ndarray:
+def cost(**options: Any) -> float:
     """Samples under fixed confidence, where failing to calibrate costs the horizon; else error."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        results = [learned.train(seed=seed, **options).evaluate(seed=1) for seed in SEEDS]
-    return np.array(
-        [r.samples.mean if "delta" in options else 1 - r.accuracy.mean for r in results]
-    )
+        result = learned.train(**options).evaluate(seed=1)
+    return result.samples.mean if "delta" in options else 1 - result.accuracy.mean

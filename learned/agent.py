@@ -79,8 +79,8 @@ class Agent:
     ) -> Evaluation:
         """Play fresh episodes, on held-out data if the task has any.
 
-        Another `task` of the same kind and size tests the agent outside its prior, and another `level`
-        moves it along its `frontier`.
+        Another `task` of the same kind and size tests the agent outside its prior, and another
+        `level` moves it along its `frontier`.
         """
         task = (self.task if task is None else task).split("test")
         level = (

@@ -25,6 +25,11 @@ def entropy(chances: Tensor) -> Tensor:
     return torch.special.entr(chances).sum(-1).clamp(min=TINY)
 
 
+def truth_chance(chances: Tensor, right: Tensor) -> Tensor:
+    """I(H* | D_t) at each time. Only training may use it."""
+    return (chances * right[:, None]).amax(-1).clamp(min=TINY)
+
+
 def pick(values: Tensor, index: Tensor) -> Tensor:
     """One entry of the last axis, chosen by an index that has the other axes."""
     return values.gather(-1, index[..., None])[..., 0]

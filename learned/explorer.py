@@ -15,6 +15,7 @@ from learned.tasks.interface import View
 from learned.transformer import Cache, Transformer
 
 BARRED = 20.0  # the log of a cost that no action has
+DIFFERENCE = 0.1  # scales the outputs that tell actions apart, and so the noise in learning them
 
 
 class Prefixes(NamedTuple):
@@ -45,10 +46,10 @@ class Explorer(nn.Module):
             inputs, shape.hypotheses, length, settings.heads, settings.width, settings.layers
         )
         if isinstance(self.rule, Learned):
-            inputs = 2 * settings.width + 1
+            inputs, outputs = 2 * settings.width + 1, shape.actions + 1 + settings.dueling
             self.q = Transformer(
                 inputs,
-                shape.actions + 1,
+                outputs,
                 length,
                 settings.heads,
                 settings.q_width,
@@ -92,6 +93,9 @@ class Explorer(nn.Module):
         log_risk = self.rule.risk(reading.chances).log()[..., None]
         tokens = torch.cat([*reading.features, log_risk / 4], -1)
         outputs = self.q(tokens, cache)[0]
+        if self.plan.settings.dueling:
+            shared, differences, stop = outputs.split([1, self.shape.actions, 1], -1)
+            outputs = torch.cat([shared + DIFFERENCE * differences, stop], -1)
         if self.plan.settings.shaped:
             outputs = outputs + log_risk
         costs = _unsort(outputs[..., :-1], prefixes.view.actions)

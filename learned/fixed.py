@@ -6,6 +6,7 @@ from torch import Tensor
 from allocation import validation
 from learned import devices
 from learned.agent import Agent
+from learned.belief import truth_chance
 from learned.episodes import draw
 from learned.explorer import Cursor
 
@@ -29,7 +30,7 @@ def best_fixed(agent: Agent, size: int, *, episodes: int = 2000, seed: int = 0) 
         """The mean log chance of the truth, one step on."""
         ahead = cursor.branch()
         ahead.advance(*results[action])
-        return (ahead.think().chances * right).amax(-1).log().mean()
+        return truth_chance(ahead.think().chances[:, None], right).log().mean()
 
     def best_addition(chosen: list[int]) -> int:
         cursor = Cursor(explorer, episodes)

@@ -100,7 +100,8 @@ class Learner(nn.Module):
         """λ ← λ − β(p̂ − 1 + δ), taken in log λ and in units of δ, so that one β suits any δ."""
         self.error.lerp_(1 - accuracy, 0.2)
         step = self.settings.dual_rate * (self.error / delta - 1).clamp(max=2)
-        self.explorer.log_price.sub_(step).clamp_(math.log(delta / self.plan.horizon), 0)
+        cheapest, dearest = delta / self.plan.horizon, 1 / self.settings.least_lambda
+        self.explorer.log_price.sub_(step).clamp_(math.log(cheapest), math.log(dearest))
 
 
 def _optimizers(explorer: Explorer) -> list[torch.optim.Optimizer]:

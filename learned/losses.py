@@ -36,7 +36,7 @@ class Losses(nn.Module):
             online, target = (net.judge(prefixes, reading) for net in (self.online, self.target))
         with torch.no_grad():
             price = None if plan.delta is None else self.target.log_price.exp()
-            lesson = Lesson(actions, right, online, target, price, plan.settings.trace)
+            lesson = Lesson(actions, right, online, target, price, plan.settings)
             returns = rule.returns(lesson)
         query_loss = _deviance(pick(online.costs[:, :-1], actions), returns)
         stop_loss = _deviance(online.stop, rule.risk(reading.chances))

@@ -4,6 +4,7 @@ Values are costs, in units of one wrong answer. ICPE's reward of −1 for a quer
 stopping is, up to a constant and the factor λ, a price of 1/λ and a cost of 1 − max I.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from learned.belief import Belief, doubt, entropy, pick
+from learned.belief import Belief, doubt, entropy, pick, truth_chance
+from learned.settings import Settings
 from learned.tasks.interface import constant
 
 
@@ -24,7 +26,7 @@ class Lesson(NamedTuple):
     online: Belief  # with the costs of the Q-network in training
     target: Belief
     price: Tensor | None  # 1/λ, or None under a fixed budget
-    trace: float
+    settings: Settings
 
 
 class Rule:
@@ -83,7 +85,7 @@ class ContextualBandit(Learned):
     """The history is the context, and the reward is the chance then given to the truth."""
 
     def returns(self, lesson: Lesson) -> Tensor:
-        return 1 - (lesson.target.chances[:, 1:] * lesson.right[:, None]).amax(-1)
+        return 1 - truth_chance(lesson.target.chances[:, 1:], lesson.right)
 
 
 class Icpe(Learned):
@@ -93,8 +95,11 @@ class Icpe(Learned):
         return (price + belief.costs.amin(-1).exp()).log() - belief.stop
 
     def returns(self, lesson: Lesson) -> Tensor:
-        """Double Q-learning, with a trace of the later steps' errors (Q*(λ) returns)."""
-        actions, _, online, target, price, trace = lesson
+        """Double Q-learning, with a trace of the later steps' errors (Q*(λ) returns).
+
+        If `scored`, each step's change in doubt is swapped for its change in surprise at H*.
+        """
+        actions, right, online, target, price, settings = lesson
         stopping, costs = doubt(target.chances), target.costs.exp()
         onward = pick(costs, online.costs.argmin(-1))
         taken = pick(costs[:, :-1], actions)
@@ -103,10 +108,15 @@ class Icpe(Learned):
             price = stopping.new_zeros(())
         else:
             stops = self.margin(online, price) >= 0
-        returns = [stopping[:, -1]]
+        swap = torch.zeros_like(taken)
+        if settings.scored:
+            surprise = -truth_chance(target.chances, right).log() / math.log(right.shape[-1])
+            swap = (surprise - stopping).diff()
+        returns = [stopping[:, -1] + swap[:, -1]]
         for t in range(actions.shape[1] - 1, 0, -1):
-            cost = onward[:, t] + trace * (returns[-1] - taken[:, t])
-            returns.append(torch.where(stops[:, t], stopping[:, t], price + cost))
+            cost = onward[:, t] + settings.trace * (returns[-1] - taken[:, t])
+            cost = torch.lerp(price + cost, stopping[:, t], settings.haste)
+            returns.append(torch.where(stops[:, t], stopping[:, t], cost) + swap[:, t - 1])
         return torch.stack(returns[::-1], 1).clamp(min=0)
 
 

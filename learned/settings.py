@@ -26,9 +26,15 @@ class Settings:
     polyak: float = 0.1  # how far the target networks move toward the trained ones in a step
     exploration: float = 0.5  # the first chance of an exploring query; it falls to a third of this
     dual_rate: float = 0.05  # β, the step of log λ
+    least_lambda: float = 1.0
+    haste: float = 0.0  # the weight of the next step's doubt in a return
     trace: float = 0.5  # the weight of later steps in a return; 0 is one-step Q-learning
     blind: bool = False  # play a quarter of the episodes wholly at random
     shaped: bool = True  # predict costs as multiples of the present doubt
+    dueling: bool = False  # predict a shared cost, and each action's small difference from it
+    scored: bool = (
+        False  # reward progress by the log chance of H*, which overconfidence can't raise
+    )
     muon: bool = False  # train the hidden matrices by Muon, not AdamW
     bf16: bool | None = None  # by default, on a GPU that has it
     compile: bool = False  # pass the loss through torch.compile
@@ -38,12 +44,13 @@ class Settings:
             value = getattr(self, field.name)
             if field.type is int:
                 validation.integer(field.name, value, 1)
-            elif field.name in ("polyak", "exploration", "trace"):
+            elif field.name in ("polyak", "exploration", "haste", "trace"):
                 validation.number(field.name, value, validation.PROBABILITY)
             elif field.type is float:
                 validation.number(field.name, value, validation.NON_NEGATIVE)
             elif not isinstance(value, field.type):  # type: ignore[arg-type]
                 raise ValueError(f"{field.name} must be True or False, not {value!r}")
+        validation.number("least_lambda", self.least_lambda, validation.POSITIVE)
         if self.width % self.heads or self.q_width % self.heads:
             raise ValueError(f"width and q_width must be multiples of heads, which is {self.heads}")
 

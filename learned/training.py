@@ -55,7 +55,8 @@ def train(
         learner, leading = Learner(plan, device), devices.rank() == 0
         run = None if folder is None else RunFolder(folder)
         effort = run.resume(learner) if run else Effort()
-        if run := run if leading else None:
+        run = run if leading else None  # every process resumes, but only the first writes
+        if run:
             run.prepare(effort.rounds)
         with Progress(console=Console(stderr=True), disable=not (progress and leading)) as bar:
             job, saved = bar.add_task("", total=plan.settings.rounds), effort

@@ -57,6 +57,8 @@ class BinarySearch(Task):
     def settings(self) -> Settings:
         depth, width = self.shape.horizon, min(max(48, self.size * 3 // 4), 128)
         sizes = Settings(width=width, layers=1, q_width=max(32, width // 2))
+        # A λ near the mean number of queries makes guessing pay, and unlearns the search.
+        sizes = sizes.changed(least_lambda=2.0 * depth)
         return sizes.changed(
             rounds=20 * max(depth, 3) ** 2, updates=2, batch=256, polyak=0.2, trace=0.3
         )

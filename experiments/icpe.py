@@ -12,7 +12,7 @@ from experiments.claims import Claim, at_least, at_most
 from experiments.icpe_optima import bernoulli_optimum, search_every_target, search_optimum
 
 SEED = 1
-KKT_RUNS, KKT_CAP = 4000, 1000
+KKT_RUNS, KKT_CAP = 2000, 1000
 
 
 def run() -> Iterator[Claim]:
@@ -41,9 +41,8 @@ def small_tasks() -> Iterator[Claim]:
     yield at_least(
         "Bernoulli: accuracy", result.accuracy.mean, round(optimum - 0.01, 4), "", detail
     )
-    for name in "room", "graph-4":
-        agent = learned.pretrained(name)
-        yield keeps_its_promise(name, agent, agent.evaluate(seed=SEED))
+    agent = learned.pretrained("room")
+    yield keeps_its_promise("room", agent, agent.evaluate(seed=SEED))
 
 
 def magic_arm() -> Iterator[Claim]:

@@ -1,8 +1,8 @@
 """Training throughput, against a plain loop with networks of the same size on the same device.
 
-The plain loop steps one environment at a time, and encodes each prefix afresh. It is spared
-exploration, stopping and the averaging of target networks, and its updates are batched: it replays
-as many transitions as `learned.train` does. On a CPU, both get one thread, and CPU time counts.
+The plain loop steps one environment at a time, and encodes each prefix afresh. It replays as many
+transitions as `learned.train` does, either one by one or in batches. It is spared exploration,
+stopping and target networks. On a CPU, all get one thread, and CPU time counts.
 """
 
 import time
@@ -32,30 +32,33 @@ class Encoder(nn.Module):
         return self.head(self.body(self.embed(tokens), mask, is_causal=True)[:, -1])
 
 
-def plain_rate(task: learned.Task, device: torch.device) -> float:
-    """Environment steps per second, over one round."""
+def plain_rate(task: learned.Task, device: torch.device, batched: bool) -> float:
+    """Environment steps per second, over one round or, if not `batched`, a small part of one."""
     shape, settings = task.shape, task.settings
     inputs = shape.actions + shape.observed
     inference = Encoder(inputs, shape.hypotheses, settings.width, settings.layers).to(device)
     q = Encoder(inputs, shape.actions, settings.q_width, settings.q_layers).to(device)
     optimizer = torch.optim.AdamW([*inference.parameters(), *q.parameters()])
     clock = time.process_time if device.type == "cpu" else time.perf_counter
+    batch, episodes = (settings.batch, settings.episodes) if batched else (1, 16)
+    passes = episodes * settings.updates * settings.batch // (settings.episodes * batch)
 
     start = clock()
-    played = [plain_episode(task, q, device) for _ in range(settings.episodes)]
+    played = [plain_episode(task, q, device) for _ in range(episodes)]
     histories, actions, truths = map(torch.cat, zip(*played, strict=True))
-    for t in list(range(shape.horizon)) * settings.updates:
-        rows = torch.randint(settings.episodes, (settings.batch,), device=device)
+    for step, t in enumerate(list(range(shape.horizon)) * passes, 1):
+        rows = torch.randint(episodes, (batch,), device=device)
         before, after = histories[rows, : t + 1], histories[rows, : t + 2]
         with torch.no_grad():
             target = (inference(after).softmax(-1) if t + 1 == shape.horizon else q(after)).amax(-1)
         loss = mse_loss(q(before).gather(1, actions[rows, t, None])[:, 0], target)
         loss = loss + cross_entropy(inference(after), truths[rows])
-        optimizer.zero_grad()
         loss.backward()
-        optimizer.step()
+        if step * batch % settings.batch == 0:
+            optimizer.step()
+            optimizer.zero_grad()
     loss.item()  # wait for the device
-    return settings.episodes * shape.horizon / (clock() - start)
+    return episodes * shape.horizon / (clock() - start)
 
 
 @torch.no_grad()
@@ -72,7 +75,7 @@ def plain_episode(task: learned.Task, q: Encoder, device: torch.device) -> tuple
 
 
 def our_rate(task: learned.Task, device: torch.device) -> float:
-    effort = learned.train(task, budget=task.shape.horizon, rounds=20, device=device).effort
+    effort = learned.train(task, budget=task.shape.horizon, rounds=10, device=device).effort
     seconds = effort.cpu_seconds if device.type == "cpu" else effort.seconds
     return effort.rounds * task.settings.episodes * task.shape.horizon / seconds
 
@@ -81,7 +84,16 @@ def run() -> Iterator[Claim]:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     torch.set_num_threads(1)
     for task in TASKS:
-        turns = [(our_rate(task, device), plain_rate(task, device)) for _ in range(3)]
-        ours, plain = map(max, zip(*turns, strict=True))
-        detail = f"{ours:,.0f} against {plain:,.0f} steps/s on {device}"
-        yield at_least(f"{type(task).__name__}, over the plain loop", ours / plain, 20, "×", detail)
+        turns = [
+            (
+                our_rate(task, device),
+                plain_rate(task, device, False),
+                plain_rate(task, device, True),
+            )
+            for _ in range(2)
+        ]
+        ours, *plain = map(max, zip(*turns, strict=True))
+        for name, theirs in zip(("", " with batched updates"), plain, strict=True):
+            work = f"{type(task).__name__}, over the plain loop{name}"
+            detail = f"{ours:,.0f} against {theirs:,.0f} steps/s on {device}"
+            yield at_least(work, ours / theirs, 20, "×", detail)

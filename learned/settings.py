@@ -26,15 +26,13 @@ class Settings:
     polyak: float = 0.1  # how far the target networks move toward the trained ones in a step
     exploration: float = 0.5  # the first chance of an exploring query; it falls to a third of this
     dual_rate: float = 0.05  # β, the step of log λ
-    least_lambda: float = 1.0
+    least_lambda: float = 1.0  # a floor on λ
     haste: float = 0.0  # the weight of the next step's doubt in a return
     trace: float = 0.5  # the weight of later steps in a return; 0 is one-step Q-learning
     blind: bool = False  # play a quarter of the episodes wholly at random
     shaped: bool = True  # predict costs as multiples of the present doubt
     dueling: bool = False  # predict a shared cost, and each action's small difference from it
-    scored: bool = (
-        False  # reward progress by the log chance of H*, which overconfidence can't raise
-    )
+    scored: bool = False  # reward a rise in the log chance of H*, not in confidence
     muon: bool = False  # train the hidden matrices by Muon, not AdamW
     bf16: bool | None = None  # by default, on a GPU that has it
     compile: bool = False  # pass the loss through torch.compile

@@ -73,9 +73,9 @@ class Digits(Task):
 
     @property
     def settings(self) -> Settings:
-        sizes = Settings(
-            width=192, layers=1, q_width=64, batch=256, dueling=True, haste=0.5, scored=True
-        )
+        sizes = Settings(width=192, layers=1, q_width=64, batch=256)
+        if self.shift or self.rotation:  # inference learns slowly, and is overconfident for long
+            sizes = sizes.changed(scored=True, haste=0.5, dueling=True)
         return sizes.changed(muon=True, learning_rate=0.01, weight_decay=0.05, exploration=0.2)
 
     def _distort(self, images: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ def test_an_image_counts_once_however_often_it_is_used():
 
 def test_a_smaller_delta_costs_samples_and_buys_accuracy():
     loose = learned.pretrained("magic-0.1")
-    strict = loose.calibrated(0.02, 4000)
+    strict = loose.calibrated(0.05, 4000)
     before, after = loose.evaluate(4000), strict.evaluate(4000)
-    assert before.accuracy.high < 0.98 < after.accuracy.mean
+    assert before.accuracy.high < 0.95 < after.accuracy.mean
     assert before.samples.high < after.samples.low

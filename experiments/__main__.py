@@ -24,6 +24,8 @@ NAMES = {
     "structured-speed": "linear and Bradley–Terry solves against cvxpy",
     "structured-sweep": "certificates and flows for random structured instances",
     "structured-sampling": "errors, stopping times and shares of kkt-ids on each structured model",
+    "icpe": "the trained ICPE agents against their targets",
+    "icpe-speed": "training throughput against a plain loop",
 }
 
 

@@ -20,6 +20,9 @@ PAGES = [
     "docs/structured-sampling.md",
     "docs/own-problems.md",
     "docs/costs.md",
+    "docs/learned.md",
+    "docs/learned-tasks.md",
+    "docs/learned-results.md",
 ]
 
 

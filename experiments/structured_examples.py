@@ -15,8 +15,9 @@ def two_states(rise: float, fall: float) -> list[list[float]]:
 
 
 def geometric_divergence(mean: float, other: float) -> float:
-    """Between counts of failures before a success."""
-    return mean * math.log(mean / other) - (1 + mean) * math.log((1 + mean) / (1 + other))
+    """Between counts of failures before a success. `log1p` keeps the digits of near ties."""
+    shift = other - mean
+    return (1 + mean) * math.log1p(shift / (1 + mean)) - mean * math.log1p(shift / mean)
 
 
 def geometric_draw(mean: float, rng: np.random.Generator) -> float:

@@ -1,5 +1,6 @@
-import _thread
-import threading
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,15 +114,25 @@ def test_a_path_is_blank_after_its_run_stops():
     assert (np.isnan(result.path.correct[:, 0]) == (result.stopping_times < 5000)).all()
 
 
+INTERRUPTED = """
+import _thread, signal, threading
+import allocation as al, dynamics
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts deaf to it
+model = al.Bernoulli([0.5, 0.4])
+dynamics.simulate(model, budget=10, runs=1)
+threading.Timer(0.3, _thread.interrupt_main).start()
+try:
+    dynamics.simulate(model, budget=10**13, runs=4)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
 def test_ctrl_c_ends_a_run_that_would_take_days():
-    dynamics.simulate(FIRST, budget=10, runs=1)
-    before = threading.active_count()
-    timer = threading.Timer(0.3, lambda: _thread.interrupt_main())
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        dynamics.simulate(FIRST, budget=10**13, runs=4)
-    timer.join()
-    assert threading.active_count() <= before
+    """The process can only exit once its threads have halted too."""
+    command, root = [sys.executable, "-c", INTERRUPTED], Path(__file__).parents[2]
+    assert subprocess.check_output(command, cwd=root, timeout=180).strip() == b"interrupted"
 
 
 def test_a_result_is_saved_whole(tmp_path):

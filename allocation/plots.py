@@ -16,12 +16,12 @@ from numpy.typing import ArrayLike
 
 import allocation as al
 from allocation.interface import Floats
+from allocation.style import ACCENT, GREY, MAIN, SHADES, save
 
 Names = Sequence[str] | None
 
 MAX_BARS = 20
 CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
-BAR, MARK = "#4c78a8", "#d1495b"
 
 
 def plot_shares(solution: al.Solution, names: Names = None, *, ax: Axes | None = None) -> Axes:
@@ -33,7 +33,7 @@ def plot_shares(solution: al.Solution, names: Names = None, *, ax: Axes | None =
         bars = _draw_bars(ax, p, labels, "optimal, p*")
         percentages, backing = [f"{share:.1%}" for share in p], {"color": "white", "pad": 1}
         ax.bar_label(bars, percentages, padding=4, fontsize="small", bbox=backing)
-        ax.axvline(1 / len(p), color=MARK, linestyle="--", label="equal", zorder=0)
+        ax.axvline(1 / len(p), color=ACCENT, linestyle="--", label="equal", zorder=0)
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         ax.set(xlabel="share of samples", xlim=(0, 1.15 * p.max()))
     else:
@@ -57,7 +57,9 @@ def plot_pitfalls(solution: al.Solution, names: Names = None, *, ax: Axes | None
     ax = ax or new_axes()
     words = [shorten(solution.pitfalls.describe(x, labels), 60) for x in shown.tolist()]
     _draw_bars(ax, solution.mu[shown], words, "weight μ*")
-    ax.plot(tightness[shown], range(len(shown)), "o", color=MARK, label="Γ* / Cₓ(p*)")
+    ax.plot(
+        tightness[shown], range(len(shown)), "o", color=ACCENT, mec="white", label="Γ* / Cₓ(p*)"
+    )
     ax.tick_params("y", labelsize="x-small" if max(map(len, words)) > 40 else "medium")
     caption = f"Γ* = {solution.gamma:.4g}"
     if len(shown) < len(tightness):
@@ -91,9 +93,9 @@ def plot_simplex(
 
     ax = draw_simplex(names, ax=ax)
     x, y = to_plane(grid).T
-    filled = ax.tricontourf(x, y, rates, levels=14, cmap="Blues", zorder=0)
+    filled = ax.tricontourf(x, y, rates, levels=14, cmap=SHADES, zorder=0)
     ax.figure.colorbar(filled, ax=ax, label="Γ(p)", shrink=0.7)
-    ax.plot(*to_plane(solution.p), "*", color=MARK, mec="white", ms=16, label="optimal, p*")
+    ax.plot(*to_plane(solution.p), "*", color=ACCENT, mec="white", ms=16, label="optimal, p*")
     ax.plot(*to_plane(np.full(3, 1 / 3)), "o", color="white", mec="black", label="equal")
     legend_above(ax)
     return ax
@@ -102,9 +104,9 @@ def plot_simplex(
 def plot_frontier(frontier: al.Frontier, *, ax: Axes | None = None) -> Axes:
     """The least regret at each length of an experiment, with the limit of each."""
     ax = ax or new_axes()
-    ax.semilogx(frontier.length, frontier.regret, color=BAR, label="frontier")
-    ax.axhline(frontier.lai_robbins, color=MARK, linestyle="--", label="Lai–Robbins regret")
-    ax.axvline(frontier.shortest, color="grey", linestyle=":", label="shortest length")
+    ax.semilogx(frontier.length, frontier.regret, color=MAIN, label="frontier")
+    ax.axhline(frontier.lai_robbins, color=ACCENT, linestyle="--", label="Lai–Robbins regret")
+    ax.axvline(frontier.shortest, color=GREY, linestyle=":", label="shortest length")
     ax.set(xlabel="samples / log(population)", ylabel="regret / log(population)")
     ax.set_ylim(bottom=0)
     narrow = frontier.length.max() < 300 * frontier.shortest
@@ -130,7 +132,7 @@ def save_overview(
         panels, figure.subfigures(1, len(panels), squeeze=False)[0], strict=True
     ):
         panel(solution, names, ax=part.subplots())
-    figure.savefig(path, dpi=150)
+    save(figure, path, dpi=150)
 
 
 def to_plane(p: ArrayLike) -> Floats:
@@ -159,8 +161,8 @@ def draw_simplex(names: Names = None, *, ax: Axes | None = None) -> Axes:
 def _draw_ranked_shares(ax: Axes, p: Floats, labels: list[str]) -> None:
     """Shares from largest to smallest on logarithmic axes, naming the first three."""
     order = np.argsort(-p, kind="stable")
-    ax.loglog(np.arange(1, len(p) + 1), p[order], color=BAR, label="optimal, p*")
-    ax.axhline(1 / len(p), color=MARK, linestyle="--", label="equal")
+    ax.loglog(np.arange(1, len(p) + 1), p[order], color=MAIN, label="optimal, p*")
+    ax.axhline(1 / len(p), color=ACCENT, linestyle="--", label="equal")
     ax.set(xlabel=f"{len(p):,} arms, from the largest share", ylabel="share of samples")
     ax.set_ylim(max(p.min(), 1e-4 / len(p)) / 2, 2 * p.max())
     ax.spines[["top", "right"]].set_visible(False)
@@ -169,7 +171,7 @@ def _draw_ranked_shares(ax: Axes, p: Floats, labels: list[str]) -> None:
 
 
 def _draw_bars(ax: Axes, values: Floats, labels: list[str], meaning: str) -> BarContainer:
-    bars = ax.barh(range(len(values)), values, height=0.6, color=BAR, label=meaning)
+    bars = ax.barh(range(len(values)), values, height=0.6, color=MAIN, label=meaning)
     ax.set_yticks(range(len(values)), labels, parse_math=False)
     margin = max(0.6, (5 - len(values)) / 2)  # keeps one or two bars from filling the axes
     ax.set_ylim(len(values) - 1 + margin, -margin)

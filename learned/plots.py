@@ -13,6 +13,7 @@ from scipy.stats import chi2_contingency
 
 from allocation.interface import Floats
 from allocation.plots import new_axes
+from allocation.style import DARK, SHADES
 from learned.evaluation import Evaluation
 from learned.tasks.digits import GRID
 
@@ -45,7 +46,7 @@ def plot_patches(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
         shares = evaluation.counts[evaluation.truth == digit].mean(0).reshape(GRID, GRID)
         left, top = 1.1 * (digit % 5), 1.3 * (digit // 5)
         extent = left, left + 1, top + 1, top
-        image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, extent=extent)
+        image = ax.imshow(shares, cmap=SHADES, vmin=0, vmax=1, extent=extent)
         ax.text(left + 0.5, top - 0.04, str(digit), ha="center", va="bottom")
     ax.set(xlim=(0, 5.4), ylim=(2.3, -0.25))
     ax.set_axis_off()
@@ -74,11 +75,11 @@ def plot_chords(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
         start, end = _on_circle(angle(first, second)), _on_circle(angle(second, first))
         curve = Path([start, (start + end) / 8, end], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
         share = strength / strongest
-        colour = colormaps["Blues"](0.15 + 0.85 * share**2)
+        colour = colormaps[SHADES](0.15 + 0.85 * share**2)
         ax.add_patch(PathPatch(curve, fill=False, edgecolor=colour, linewidth=0.5 + 4 * share**2))
     for hypothesis in hypotheses:
         middle, half = angle(hypothesis), 0.45 * 360 / count
-        ax.add_patch(Wedge((0, 0), 1.05, middle - half, middle + half, width=0.06, color="0.3"))
+        ax.add_patch(Wedge((0, 0), 1.05, middle - half, middle + half, width=0.06, color=DARK))
         x, y = 1.16 * _on_circle(middle)
         ax.text(x, y, str(hypothesis), ha="center", va="center")
     caption = f"{len(chords)} of {len(tests)} pairs differ"

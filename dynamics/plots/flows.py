@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 
 from allocation.interface import Floats
 from allocation.plots import (
-    MARK,
     Names,
     arm_labels,
     draw_simplex,
@@ -21,10 +20,10 @@ from allocation.plots import (
     simplex_grid,
     to_plane,
 )
+from allocation.style import ACCENT, COLOURS, DARK, FAINT, GREY, SHADES, line, save
 from dynamics.fields import TwoPlayers
 from dynamics.flows import Flow
 from dynamics.lyapunov import OwnFunction
-from dynamics.plots.style import COLOURS, line_style
 
 SYMBOLS = {
     "kl": "KL(p*‖p)",
@@ -60,12 +59,12 @@ def plot_portrait(
 
     kinds = list(dict.fromkeys(each.kind for each in flows))
     for number, kind in enumerate(kinds):
-        style: dict[str, Any] = line_style(number) | {"color": COLOURS[(number + 1) % len(COLOURS)]}
+        style: dict[str, Any] = line(number) | {"color": COLOURS[(number + 1) % len(COLOURS)]}
         for count, path in enumerate(to_plane(each.p) for each in flows if each.kind == kind):
             ax.plot(*path.T, lw=1.6, label=None if count else kind, **style)
             ax.plot(*path[0], "o", ms=4, mfc="white", color=style["color"])
             ax.plot(*path[-1], "o", ms=4, color=style["color"])
-    ax.plot(*to_plane(first.optimum), "*", color=MARK, mec="white", ms=13, label="p*")
+    ax.plot(*to_plane(first.optimum), "*", color=ACCENT, mec="white", ms=13, label="p*")
     legend_above(ax, columns=4)
     return ax
 
@@ -84,7 +83,7 @@ def plot_weights(flow: Flow, names: Names = None, *, ax: Axes | None = None) -> 
     """μ(t), with a faint line wherever the active set changes."""
     labels, ax = None if names is None else arm_labels(names, flow.p.shape[1]), ax or new_axes()
     for switch in flow.switches[1:]:
-        ax.axvline(switch.t, color="0.88", lw=0.6, zorder=0)
+        ax.axvline(switch.t, color=FAINT, lw=0.6, zorder=0)
     _draw_series(
         ax, flow, flow.mu, lambda x: shorten(flow.pitfalls.describe(x, labels), 32), "weight μ"
     )
@@ -107,7 +106,7 @@ def plot_lyapunov(
             flow.t,
             np.where(visible, values, np.nan),
             label=SYMBOLS.get(name, name),
-            **line_style(number),
+            **line(number),
         )
     low, high = np.log10(ax.get_ylim())
     ax.set_ylim(10 ** np.floor(low), 10 ** np.ceil(high))
@@ -130,7 +129,7 @@ def save_overview(flow: Flow, path: str | Path, names: Names = None) -> None:
         panels, figure.subfigures(rows, columns, squeeze=False).flat, strict=True
     ):
         panel(flow, ax=part.subplots())
-    figure.savefig(path, dpi=150)
+    save(figure, path, dpi=150)
 
 
 def _draw_contours(ax: Axes, flow: Flow) -> None:
@@ -138,15 +137,15 @@ def _draw_contours(ax: Axes, flow: Flow) -> None:
     values = np.array([landscape.evaluate(landscape.spending(p)).values for p in grid])
     x, y = to_plane(grid).T
     efficiency, levels = np.minimum(values.min(axis=1) / flow.gamma, 1), np.linspace(0, 1, 11)
-    filled = ax.tricontourf(x, y, efficiency, levels, cmap="Blues", vmax=1.7, zorder=0)
+    filled = ax.tricontourf(x, y, efficiency, levels, cmap=SHADES, vmax=1.7, zorder=0)
     ax.figure.colorbar(filled, ax=ax, label="Γ(p)/Γ*", shrink=0.7)
 
     logs, lowest = np.log(values), np.unique(values.argmin(axis=1))
     for piece in lowest[:-1]:  # the last one's border is made of the others'
         rest = np.delete(logs, piece, axis=1).min(axis=1)
-        ax.tricontour(x, y, rest - logs[:, piece], [0], colors="0.2", linewidths=0.8, zorder=1)
+        ax.tricontour(x, y, rest - logs[:, piece], [0], colors=DARK, linewidths=0.8, zorder=1)
     if len(lowest) > 1:
-        ax.plot([], [], color="0.2", lw=0.8, label="pitfalls tie")
+        ax.plot([], [], color=DARK, lw=0.8, label="pitfalls tie")
 
 
 def _draw_arrows(ax: Axes, flow: Flow) -> None:
@@ -161,9 +160,7 @@ def _draw_arrows(ax: Axes, flow: Flow) -> None:
         ahead.append(p * (velocity - p @ velocity))
     moves = to_plane(ahead)
     moves /= np.maximum(np.linalg.norm(moves, axis=1, keepdims=True), 1e-300)
-    ax.quiver(
-        *to_plane(grid).T, *moves.T, color="0.4", pivot="mid", scale=34, width=0.003, zorder=1
-    )
+    ax.quiver(*to_plane(grid).T, *moves.T, color=GREY, pivot="mid", scale=34, width=0.003, zorder=1)
 
 
 def _draw_series(
@@ -177,9 +174,9 @@ def _draw_series(
     order = np.argsort(-rows[-1] - rows.mean(axis=0), kind="stable")
     named, others = sorted(order[: len(COLOURS)].tolist()), order[len(COLOURS) : 200]
     if len(others):
-        ax.plot(t, rows[:, others], color="0.75", lw=0.6)
+        ax.plot(t, rows[:, others], color=FAINT, lw=0.6)
     for number, column in enumerate(named):
-        ax.plot(t, rows[:, column], label=label(column), **line_style(number))
+        ax.plot(t, rows[:, column], label=label(column), **line(number))
     ax.set_ylim(bottom=0)
     _finish(ax, meaning, len(named))
     return named

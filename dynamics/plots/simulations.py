@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 import allocation as al
-from allocation.plots import BAR, MARK, Names, arm_labels, legend_above, new_axes
+from allocation.plots import Names, arm_labels, legend_above, new_axes
+from allocation.style import ACCENT, COLOURS, MAIN, line, marked
 from dynamics.flows import Flow
-from dynamics.plots.style import COLOURS, line_style
 from dynamics.simulation import Simulation, lower_bound
 
 
@@ -31,11 +31,11 @@ def plot_stopping_times(
         whis=(5, 95),
         showfliers=False,
         widths=0.5,
-        medianprops={"color": BAR},
+        medianprops={"color": MAIN},
     )
-    ax.plot([each.mean() for each in times], places, "D", color=BAR, label="mean")
+    ax.plot([each.mean() for each in times], places, "D", color=MAIN, label="mean")
     bounds = [lower_bound(solution.gamma, each.delta or 0) for each in shown]
-    ax.vlines(bounds, places - 0.5, places + 0.5, MARK, "--", label="kl(δ, 1−δ)/Γ*")
+    ax.vlines(bounds, places - 0.5, places + 0.5, ACCENT, "--", label="kl(δ, 1−δ)/Γ*")
     several = len({each.delta for each in shown}) > 1
     labels = [
         each.rule
@@ -58,10 +58,8 @@ def plot_error_curve(simulations: Iterable[Simulation], *, ax: Axes | None = Non
     for number, rule in enumerate(dict.fromkeys(each.rule for each in shown)):
         points = sorted((each.budget, *each.error) for each in shown if each.rule == rule)
         budgets, errors, low, high = np.array(points).T
-        style = line_style(number)
-        ax.plot(
-            budgets, np.where(errors > 0, errors, np.nan), marker="o", ms=4, label=rule, **style
-        )
+        style = marked(number)
+        ax.plot(budgets, np.where(errors > 0, errors, np.nan), ms=4, label=rule, **style)
         ax.fill_between(budgets, low, high, color=style["color"], alpha=0.15, lw=0)
     ax.set(xlabel="budget", ylabel="chance of a wrong answer", yscale="log")
     ax.set_ylim(0.5 / max(len(each.correct) for each in shown), 1)
@@ -94,7 +92,7 @@ def plot_paths(
     for number, arm in enumerate(np.sort(np.argsort(-optimum)[: len(COLOURS)])):
         low, middle, high = np.nanquantile(shares[..., arm], [0.25, 0.5, 0.75], axis=0)
         colour = COLOURS[number]
-        lines += ax.plot(t, middle, label=labels[arm], **line_style(number))
+        lines += ax.plot(t, middle, label=labels[arm], **line(number))
         ax.fill_between(t, low, high, color=colour, alpha=0.15, lw=0)
         ax.plot(
             1, optimum[arm], "<", color=colour, transform=ax.get_yaxis_transform(), clip_on=False

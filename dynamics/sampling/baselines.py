@@ -1,7 +1,7 @@
-"""Published rules that neither follow the template nor track an allocation."""
+"""Published rules outside the template, other than plain tracking."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -14,6 +14,7 @@ from allocation.stopping import published
 from dynamics.sampling.board import Board, contestants, least
 from dynamics.sampling.rule import imagine, most, pick
 from dynamics.sampling.template import REDRAWS, chances
+from dynamics.sampling.tracking import aim
 
 
 class Uniform(NamedTuple):
@@ -128,6 +129,68 @@ def _bound(board: Board, term: Term, radius: float, side: float) -> float:
         near, far = (step, far) if value < goal else (near, step)
         step += 2 * (math.sqrt(goal * value) - value) / abs(slope)
     return own + side * near
+
+
+class BestChallenger(NamedTuple):
+    """Garivier and Kaufmann (2016): track only the ratio of the leader to its closest rival."""
+
+    optimum: Any
+
+    def aim(self, board: Board, p: Floats) -> bool:
+        if not aim(self.optimum, board, p):
+            return False
+        rival, leader = contestants(board, least(board.values, 0, board.now[0]["rows"]))
+        ratio = p[leader] / (p[leader] + p[rival])
+        pair = (board.counts[leader] + board.counts[rival]) / board.now[0]["t"]
+        p[:] = 0.0
+        p[leader], p[rival] = ratio * pair, (1 - ratio) * pair
+        return True
+
+
+class Racing(NamedTuple):
+    """KL-Racing: sample in rounds, and drop the worst arm once its bound is below the leader's.
+
+    The bounds are those of `Lucb`. A race's winner must still pass the run's own test, so until
+    then the closest pair is sampled, and a dropped arm that comes to lead is let back in.
+    """
+
+    delta: float
+    insists: bool
+    """Whether the run must go on until one arm is left, which is the published stopping rule."""
+    memory: Floats
+    """Whether each arm is dropped."""
+
+    def choose(self, board: Board, rng: Generator) -> int:
+        leader, worst, level = board.standing.order[0], -1, True
+        self.memory[leader] = 0
+        for x in range(board.now[0]["rows"]):
+            rival = contestants(board, x)[0]
+            if not self.memory[rival]:
+                level &= board.counts[rival] == board.counts[leader]
+                worst = x if worst < 0 or board.values[x] > board.values[worst] else worst
+        if worst < 0:
+            rival = contestants(board, least(board.values, 0, board.now[0]["rows"]))[0]
+            return rival if board.counts[rival] < board.counts[leader] else leader
+        if level and _is_clear(self, board, worst):
+            self.memory[contestants(board, worst)[0]] = 1
+        for arm in range(len(board.counts)):
+            board.spare[arm] = math.inf if self.memory[arm] else board.counts[arm]
+        return least(board.spare, 0, len(board.counts))
+
+    def consents(self, board: Board) -> bool:
+        left = len(self.memory)
+        for dropped in self.memory:
+            left -= dropped > 0
+        return not self.insists or left == 1
+
+
+@formula
+def _is_clear(rule: Racing, board: Board, x: int) -> bool:
+    radius, row = published.heuristic(board.now[0]["t"], rule.delta), board.rows[x]
+    if board.values[x] <= radius:  # then the bounds overlap too
+        return False
+    high = _bound(board, board.terms[row["challenger"]], radius, 1.0)
+    return high < _bound(board, board.terms[row["first"]], radius, -1.0)
 
 
 class Elimination(NamedTuple):

@@ -28,6 +28,8 @@ ARMS_ONLY = {
     "lucb": al.Query,
     "murphy": al.AnyBelow,
     "apt": al.Threshold,
+    "best-challenger": al.BestArm,
+    "kl-racing": al.BestArm,
     "successive-rejects": al.BestArm,
     "sequential-halving": al.BestArm,
 }
@@ -122,7 +124,8 @@ def _optimum(board: Any, query: Any) -> Any:
 
 
 def _baseline(name: str, board: Board, setting: Setting) -> Rule:
-    arms = len(board.counts)
+    arms, delta = len(board.counts), setting.delta or 0.05
+    insists = setting.threshold == "heuristic"
     match name:
         case "ttts":
             return _template(board, True, template.Ts(), "0.5", explores=False)
@@ -131,8 +134,12 @@ def _baseline(name: str, board: Board, setting: Setting) -> Rule:
         case "eb-tci":
             return _template(board, False, template.Transport(1.0), "0.5", explores=False)
         case "lucb":
-            bounds, insists = np.zeros((2 * arms, 2)), setting.threshold == "heuristic"
-            return baselines.Lucb(setting.delta or 0.05, insists, bounds, np.zeros(1))
+            return baselines.Lucb(delta, insists, np.zeros((2 * arms, 2)), np.zeros(1))
+        case "best-challenger":
+            target = baselines.BestChallenger(_optimum(board, setting.query))
+            return tracking.Direct(target, True, np.zeros(arms), np.zeros(0))
+        case "kl-racing":
+            return baselines.Racing(delta, insists, np.zeros(arms))
         case "thompson" | "murphy" | "apt":
             return getattr(baselines, name.title())(np.zeros(0))
     if setting.budget is None:

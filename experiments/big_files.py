@@ -20,6 +20,7 @@ from pyarrow import csv
 
 import allocation as al
 from experiments.claims import Claim, at_most
+from experiments.lab import Lab
 from experiments.timing import against
 
 ROWS, CHUNKS, ROUNDS = 10_000_000, 10, 5
@@ -31,19 +32,21 @@ PANDAS = "import pandas; pandas.read_csv({path!r})"
 PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read())); "
 
 
-def run() -> Iterator[Claim]:
+def measure(lab: Lab) -> Iterator[Claim]:
+    for kind in lab.size(["conversions", "measurements"], ["conversions"]):
+        yield from lab.step(kind, _long_file, kind, lab.seed)
+    yield from lab.step("many arms", _many_arms, lab.seed)
+
+
+def _long_file(kind: str, seed: int) -> Iterator[Claim]:
     with tempfile.TemporaryDirectory() as folder:
-        for kind in "conversions", "measurements":
-            path = Path(folder, f"{kind}.csv")
-            _write(path, kind)
-            yield from _long_file(path, kind)
-            path.unlink()
-    yield from _many_arms()
+        _write(path := Path(folder, f"{kind}.csv"), kind, seed)
+        yield from _against_pandas(path, kind)
 
 
-def _write(path: Path, kind: str) -> None:
+def _write(path: Path, kind: str, seed: int) -> None:
     """Four arms, with a user's ID in each row. They are close, so the forecast has work to do."""
-    rng, size = np.random.default_rng(0), ROWS // CHUNKS
+    rng, size = np.random.default_rng(seed), ROWS // CHUNKS
     with path.open("wb") as file:
         for chunk in range(CHUNKS):
             arms = rng.integers(4, size=size)
@@ -59,7 +62,7 @@ def _write(path: Path, kind: str) -> None:
             csv.write_csv(pa.table(columns), file, options)
 
 
-def _long_file(path: Path, kind: str) -> Iterator[Claim]:
+def _against_pandas(path: Path, kind: str) -> Iterator[Claim]:
     programs = [code.format(path=str(path)) for code in (ALLOCATE, PANDAS)]
     _python(programs[0])  # compile
     runs = np.array([[_python(code) for code in programs] for _ in range(ROUNDS)])
@@ -71,9 +74,9 @@ def _long_file(path: Path, kind: str) -> Iterator[Claim]:
     yield at_most(f"{work}: plan over read_csv", ours / theirs, 2, "×", against(ours, theirs))
 
 
-def _many_arms() -> Iterator[Claim]:
+def _many_arms(seed: int) -> Iterator[Claim]:
     def job(arms: int) -> Callable[[], object]:
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(seed)
         table = {
             "arm": [f"arm {arm}" for arm in range(arms)],
             "trials": np.full(arms, 1000),

@@ -7,14 +7,18 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import allocation as al
 import dynamics
+from allocation import style
 from dynamics.simulation import proportion
+from experiments.charts import dots
 from experiments.claims import Claim, at_most
+from experiments.lab import Lab
 
 DELTA = 0.2
-FAMILIES = al.Gaussian, al.GaussianUnknownSd, al.Bernoulli, al.Poisson, al.Exponential
+FAMILIES = [al.Gaussian, al.GaussianUnknownSd, al.Bernoulli, al.Poisson, al.Exponential]
 SD = np.array([0.5, 0.05, 1.0])
 TIES = [
     (al.BestArm(), [0.5, 0.5]),
@@ -30,17 +34,53 @@ TIES = [
     (al.Ranking(), [0.9, 0.5, 0.5]),
     (al.BeatsControl(), [0.5, 0.5, 0.1]),
 ]
+CASES: dict[str, dict[str, Any]] = {
+    "exact ties": {"max_samples": 3000},
+    "near ties": {"max_samples": 3000, "nudge": 0.01},
+    "chasing noise": {"max_samples": 300, "chase": True},
+}
+WIDTH = "single"
 
 
-def run() -> Iterator[Claim]:
-    for family in FAMILIES:
-        yield worst(family, "exact ties", 0, runs=2000, max_samples=3000)
-        yield worst(family, "near ties", 0.01, runs=2000, max_samples=3000)
-        yield worst(family, "ties, chasing noise", 0, chase=True, runs=300, max_samples=300)
-    yield worst(al.GaussianUnknownSd, "ties, at most 8 samples", 0, runs=100_000, max_samples=8)
+def measure(lab: Lab) -> dict[str, dict[str, Claim]]:
+    runs = lab.size(
+        {"exact ties": 600, "near ties": 600, "chasing noise": 150}, {"exact ties": 400}
+    )
+
+    def step(family: Any, case: str, **options: Any) -> Claim:
+        name = f"{family.__name__}, {case}"
+        return lab.step(name, worst, name, family, seed=lab.seed, **options)
+
+    families = lab.size(FAMILIES, [al.Gaussian, al.Bernoulli])
+    data = {
+        case: {each.__name__: step(each, case, runs=count, **CASES[case]) for each in families}
+        for case, count in runs.items()
+    }
+    if not lab.quick:
+        early = step(al.GaussianUnknownSd, "at most 8 samples", runs=50_000, max_samples=8)
+        data["at most 8 samples"] = {al.GaussianUnknownSd.__name__: early}
+    return data
 
 
-def worst(family: Any, case: str, nudge: float, chase: bool = False, **options: Any) -> Claim:
+def claims(data: dict[str, dict[str, Claim]]) -> Iterator[Claim]:
+    for families in data.values():
+        yield from families.values()
+
+
+def draw(data: dict[str, dict[str, Claim]], figure: Figure) -> None:
+    ax, names = figure.subplots(), list(data["exact ties"])
+    for number, (case, families) in enumerate(data.items()):
+        rows = [names.index(name) + 0.18 * (number - (len(data) - 1) / 2) for name in families]
+        dots(ax, rows, [claim.measured for claim in families.values()], number, case)
+    ax.axvline(100 * DELTA, color=style.DARK, lw=0.6)
+    ax.text(100 * DELTA, -0.5, " δ", va="top")
+    ax.set_yticks(range(len(names)), [name.replace("Unknown", "\nUnknown") for name in names])
+    ax.set(xlabel="wrong stops, for the worst query (%)", xlim=(0, 110 * DELTA))
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    figure.legend(loc="outside upper center", ncols=2)
+
+
+def worst(work: str, family: Any, nudge: float = 0.0, chase: bool = False, **options: Any) -> Claim:
     rates = {}
     for query, tied in TIES:
         means = np.add(tied, nudge * np.arange(1, len(tied) + 1))
@@ -51,8 +91,8 @@ def worst(family: Any, case: str, nudge: float, chase: bool = False, **options: 
         errors = int((~result.correct & ~result.capped).sum())
         rates[f"{type(query).__name__} on {tied}"] = proportion(errors, options["runs"])
     name = max(rates, key=rates.__getitem__)
-    detail = f"{rates[name]:.2%} for {name}; {options['runs']:,} runs"
-    return at_most(f"{family.__name__}, {case}", 100 * rates[name].mean, 100 * DELTA, "%", detail)
+    detail = f"{name}; {options['runs']:,} runs to {options['max_samples']:,} samples"
+    return at_most(work, rates[name], DELTA, "%", detail)
 
 
 def chaser(means: Any, sd: Any) -> Any:

@@ -14,8 +14,9 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 import learned
 from experiments.claims import Claim, at_least
+from experiments.lab import Lab
 
-TASKS = learned.BinarySearch(32), learned.BernoulliBandit(4, horizon=16), learned.Room()
+TASKS = [learned.BinarySearch(32), learned.BernoulliBandit(4, horizon=16), learned.Room()]
 
 
 class Encoder(nn.Module):
@@ -80,20 +81,24 @@ def our_rate(task: learned.Task, device: torch.device) -> float:
     return effort.rounds * task.settings.episodes * task.shape.horizon / seconds
 
 
-def run() -> Iterator[Claim]:
+def measure(lab: Lab) -> Iterator[Claim]:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    for task in lab.size(TASKS, TASKS[:1]):
+        yield from lab.step(f"{type(task).__name__} on {device}", against_plain, task, device)
+
+
+def against_plain(task: learned.Task, device: torch.device) -> Iterator[Claim]:
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    for task in TASKS:
+    try:
         turns = [
-            (
-                our_rate(task, device),
-                plain_rate(task, device, False),
-                plain_rate(task, device, True),
-            )
+            [our_rate(task, device), *(plain_rate(task, device, each) for each in (False, True))]
             for _ in range(2)
         ]
-        ours, *plain = map(max, zip(*turns, strict=True))
-        for name, theirs in zip(("", " with batched updates"), plain, strict=True):
-            work = f"{type(task).__name__}, over the plain loop{name}"
-            detail = f"{ours:,.0f} against {theirs:,.0f} steps/s on {device}"
-            yield at_least(work, ours / theirs, 20, "×", detail)
+    finally:
+        torch.set_num_threads(threads)
+    ours, *plain = map(max, zip(*turns, strict=True))
+    for name, theirs in zip(("", " with batched updates"), plain, strict=True):
+        work = f"{type(task).__name__}, over the plain loop{name}"
+        detail = f"{ours:,.0f} against {theirs:,.0f} steps/s on {device}"
+        yield at_least(work, ours / theirs, 20, "×", detail)

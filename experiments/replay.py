@@ -4,6 +4,7 @@ Three truths come from public files, which docs/planning.md names. Put them in `
 folder that the variable EXPERIMENT_DATA names. The others are simulated.
 """
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,30 +13,35 @@ from pathlib import Path
 
 import numpy as np
 import pandas
-from scipy.stats import binomtest
 
 import allocation as al
 import dynamics
+from dynamics.simulation import Estimate, proportion
+from experiments import estimates
 from experiments.campaigns import Duels, Rows, Run, Tallies, World, campaign
-from experiments.claims import Claim, at_most
+from experiments.claims import Claim, at_most, between, noted
+from experiments.lab import Lab, Unavailable
 
-RUNS, SIDE_RUNS, DELTA = 200, 100, 0.05
+DELTA = 0.05
 LOOKS = (1, 4, 10)  # the runs take turns to forecast after these rounds
 ROUNDS = 20  # about how many batches an experiment takes
 
 
-def run() -> Iterator[Claim]:
+def measure(lab: Lab) -> Iterator[Claim]:
+    truths = list(published(Path(os.environ.get("EXPERIMENT_DATA", "data"))))
+    runs = lab.size(200, 24)
+    seeds = range(lab.seed * runs, (lab.seed + 1) * runs)
     for name, world, batch in simulated():
-        runs = _campaigns(world, batch, SIDE_RUNS)
-        yield from _judge(name, runs, f"{_samples(runs)} in batches of {batch:,}")
-    for name, values, chances in published(Path(os.environ.get("EXPERIMENT_DATA", "data"))):
-        yield from replay(name, values, chances)
+        yield from lab.step(name, rehearse, name, world, batch, seeds[: runs // 2])
+    for name, values, chances in truths:
+        contents = hashlib.sha256(chances.tobytes()).hexdigest()[:12]  # other data, another step
+        yield from lab.step(f"{name} ({contents})", replay, name, values, chances, seeds)
 
 
 def published(folder: Path) -> Iterator[tuple[str, list[float], np.ndarray]]:
     """Each truth's name, the values of an outcome, and each arm's chances of them."""
     if not folder.is_dir():
-        raise SystemExit(f"there is no folder {folder}: docs/planning.md says what goes in it")
+        raise Unavailable(f"there is no folder {folder}: docs/planning.md says what goes in it")
     captions = pandas.read_csv(folder / "608_summary_KLUCB.csv").nlargest(100, "score")
     votes = captions[["unfunny", "somewhat_funny", "funny"]].to_numpy()
     yield "100 captions", [1, 2, 3], votes / votes.sum(axis=1, keepdims=True)
@@ -67,53 +73,48 @@ def simulated() -> Iterator[tuple[str, Callable[[], World], int]]:
     yield "6 arms in duels", partial(Duels, np.array([0.5, 0.2, 0.1, 0, -0.3, -1])), 90
 
 
-def replay(name: str, values: list[float], chances: np.ndarray) -> Iterator[Claim]:
+def rehearse(name: str, world: Callable[[], World], batch: int, seeds: range) -> Iterator[Claim]:
+    return _judge(name, _campaigns(world, batch, seeds), batch)
+
+
+def replay(name: str, values: list[float], chances: np.ndarray, seeds: range) -> Iterator[Claim]:
     # The baseline has the same means and the same stopping rule, checked after every sample.
     model = al.Bernoulli((chances @ values - min(values)) / np.ptp(values))
-    options = {"delta": DELTA, "runs": RUNS, "seed": 0, "workers": 1, "progress": False}
-    sequential = dynamics.simulate(model, al.BestArm(), "kkt-ids", **options)  # type: ignore[arg-type]
+    sequential = dynamics.simulate(model, delta=DELTA, runs=len(seeds), seed=seeds.start)
     batch = int(float(f"{sequential.samples.mean / ROUNDS:.1g}"))
     world = partial(Tallies, values, chances)
-    runs = _campaigns(world, batch, RUNS)
-    ours = np.mean([run.samples for run in runs])
-    detail = f"{_samples(runs)} in batches of {batch:,}"
-    yield from _judge(name, runs, detail)
+    runs = _campaigns(world, batch, seeds)
+    yield from _judge(name, runs, batch)
     baseline = f"{sequential.samples:,.0f}, {sequential.capped.sum()} capped"
-    yield at_most(
-        f"{name}: samples over kkt-ids", ours / sequential.samples.mean, 1.25, "×", baseline
-    )
+    price = estimates.ratio(_samples(runs), sequential.samples)
+    yield at_most(f"{name}: samples over kkt-ids", price, 1.25, "×", baseline)
 
-    stride = batch / al.check(model, al.BestArm(), np.ones(len(chances))).efficiency
-    equal = _campaigns(world, int(stride), SIDE_RUNS, equal=True)
-    yield from _judge(f"{name}, equal shares", equal, _samples(equal))
-    saving = 1 - ours / np.mean([run.samples for run in equal])
-    yield Claim(f"{name}: saving over equal shares", f"{saving:.0%}", "", True, "")
+    stride = int(batch / al.check(model, al.BestArm(), np.ones(len(chances))).efficiency)
+    equal = _campaigns(world, stride, seeds[: len(seeds) // 2], equal=True)
+    yield from _judge(f"{name}, equal shares", equal, stride)
+    share = estimates.ratio(_samples(runs), _samples(equal))
+    yield noted(f"{name}: samples over equal shares", share, "%")
 
 
-def _campaigns(world: Callable[[], World], batch: int, runs: int, equal: bool = False) -> list[Run]:
-    looks = zip(range(runs), cycle(LOOKS))
+def _campaigns(
+    world: Callable[[], World], batch: int, seeds: range, equal: bool = False
+) -> list[Run]:
+    looks = zip(seeds, cycle(LOOKS))
     return [campaign(world(), batch, seed, equal=equal, look=look) for seed, look in looks]
 
 
-def _judge(name: str, runs: list[Run], detail: str) -> Iterator[Claim]:
-    wrong = sum(not run.correct for run in runs)
-    yield Claim(
-        f"{name}: wrong",
-        f"{wrong} of {len(runs)}",
-        f"< {DELTA:.0%}",
-        wrong < DELTA * len(runs),
-        detail,
-    )
+def _judge(name: str, runs: list[Run], batch: int) -> Iterator[Claim]:
+    wrong = proportion(sum(not run.correct for run in runs), len(runs))
+    capped = f"{sum(run.capped for run in runs)} of {len(runs)} capped"
+    detail = f"{_samples(runs):,.0f} samples in batches of {batch:,}; {capped}"
+    yield at_most(f"{name}: wrong", wrong, DELTA, "%", detail)
+
     parts = (runs[first :: len(LOOKS)] for first in range(len(LOOKS)))
     hits = [[run.covered for run in part if run.covered is not None] for part in parts]
-    test = binomtest(sum(map(sum, hits)), sum(map(len, hits)))
+    covered = proportion(sum(map(sum, hits)), sum(map(len, hits)))
     each = ", ".join(f"{sum(part)}/{len(part)}" for part in hits)
-    detail = "{:.0%} to {:.0%}; ".format(*test.proportion_ci()) + f"after rounds {LOOKS}: {each}"
-    held = 0.7 <= test.statistic <= 0.9
-    yield Claim(f"{name}: covered", f"{test.statistic:.0%}", "70% to 90%", held, detail)
+    yield between(f"{name}: covered", covered, 0.7, 0.9, "%", f"after rounds {LOOKS}: {each}")
 
 
-def _samples(runs: list[Run]) -> str:
-    samples = np.array([run.samples for run in runs])
-    margin, capped = 1.96 * samples.std(ddof=1) / len(runs) ** 0.5, sum(run.capped for run in runs)
-    return f"{samples.mean():,.0f} ± {margin:,.0f} samples, {capped} capped,"
+def _samples(runs: list[Run]) -> Estimate:
+    return estimates.mean([run.samples for run in runs])

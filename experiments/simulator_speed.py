@@ -10,6 +10,7 @@ import numpy as np
 import allocation as al
 import dynamics
 from experiments.claims import Claim, at_least, at_most
+from experiments.lab import Lab
 from experiments.speed import spread
 from experiments.timing import against, peak_megabytes, race
 
@@ -25,7 +26,13 @@ def draw_uniforms(rng: np.random.Generator) -> float:
     return total
 
 
-def run() -> Iterator[Claim]:
+def measure(lab: Lab) -> Iterator[Claim]:
+    yield from lab.step("each sample", each_sample, lab.seed)
+    yield lab.step("threads", threads)
+    yield lab.step("memory", memory)
+
+
+def each_sample(seed: int) -> Iterator[Claim]:
     settings: dict[str, dict[str, Any]] = {
         "heuristic": {"model": FOUR, "threshold": "heuristic", "runs": 1000},
         "default": {"model": FOUR, "runs": 600},
@@ -38,8 +45,9 @@ def run() -> Iterator[Claim]:
         "ten": {"model": al.Bernoulli(spread(10)), "threshold": "heuristic", "runs": 1000},
         "thousand": {"model": al.Bernoulli(spread(1000)), "threshold": "heuristic", "runs": 3},
     }
-    jobs = [partial(dynamics.simulate, delta=0.1, workers=1, **each) for each in settings.values()]
-    *times, drawing = race(*jobs, partial(draw_uniforms, np.random.default_rng(0)))
+    simulate = partial(dynamics.simulate, delta=0.1, seed=seed, workers=1)
+    jobs = [partial(simulate, **each) for each in settings.values()]
+    *times, drawing = race(*jobs, partial(draw_uniforms, np.random.default_rng(seed)))
     step = {
         name: seconds / job().stopping_times.sum()
         for name, seconds, job in zip(settings, times, jobs, strict=True)
@@ -54,12 +62,16 @@ def run() -> Iterator[Claim]:
             work, step[ours] / step[theirs], target, "×", against(step[ours], step[theirs])
         )
 
-    one, two = race(*(partial(dynamics.simulate, FOUR, runs=2000, workers=n) for n in (1, 2)))
-    yield at_least("Two threads over one", one / two, 1.7, "×", against(two, one))
 
+def threads() -> Claim:
+    one, two = race(*(partial(dynamics.simulate, FOUR, runs=2000, workers=n) for n in (1, 2)))
+    return at_least("Two threads over one", one / two, 1.7, "×", against(two, one))
+
+
+def memory() -> Claim:
     code = "import allocation as al, dynamics; dynamics.simulate(al.Bernoulli([0.5, 0.4]), runs=1, "
     short, long = (peak_megabytes(f"{code}budget={budget})") for budget in (10**3, 10**8))
     detail = f"{long:.0f} MB against {short:.0f} MB"
-    yield at_most(
+    return at_most(
         "Peak memory, a run of 10⁸ samples over one of 10³", long / short, 1.02, "×", detail
     )

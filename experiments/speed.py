@@ -13,7 +13,15 @@ import numpy as np
 import allocation as al
 from experiments.baselines import direct_cvxpy, nested_root_finding
 from experiments.claims import Claim, at_least, at_most
+from experiments.lab import Lab
 from experiments.timing import against, peak_megabytes, race, run_python
+
+GROWTH = {"best arm": (100_000, 13, 500), "best k": (1000, 25, 1000), "all good": (1000, 25, 1000)}
+"""A number of arms; and for ten times as many, the targets for growth in time and for megabytes."""
+FIRST_CALLS = {
+    "best arm": "al.Bernoulli([0.5, 0.45, 0.43, 0.4]), al.BestArm()",
+    "best k": "al.Gaussian(range(100)), al.BestK(10)",
+}
 
 
 def spread(arms: int) -> np.ndarray:
@@ -28,19 +36,18 @@ def solve(family: str, kind: str, means: np.ndarray) -> Any:
     return al.solve(getattr(al, family)(means), query)
 
 
-def run() -> Iterator[Claim]:
-    yield from against_root_finding()
-    yield from against_cvxpy()
-    for family in "Gaussian", "Bernoulli":
-        yield from growth(family, "best arm", 100_000, times=13, megabytes=500)
-        yield from growth(family, "best k", 1_000, times=25, megabytes=1000)
-        yield from growth(family, "all good", 1_000, times=25, megabytes=1000)
-    yield from start_up("best arm", "al.Bernoulli([0.5, 0.45, 0.43, 0.4]), al.BestArm()")
-    yield from start_up("best k", "al.Gaussian(range(100)), al.BestK(10)")
+def measure(lab: Lab) -> Iterator[Claim]:
+    yield from lab.step("root finding", against_root_finding, lab.seed)
+    yield from lab.step("cvxpy", against_cvxpy)
+    for family in lab.size(["Gaussian", "Bernoulli"], ["Gaussian"]):
+        for kind, limits in GROWTH.items():
+            yield from lab.step(f"{family} {kind}", growth, family, kind, *limits)
+    for kind in lab.size(list(FIRST_CALLS), ["best arm"]):
+        yield from lab.step(f"starting {kind}", start_up, kind, FIRST_CALLS[kind])
 
 
-def against_root_finding() -> Iterator[Claim]:
-    batch = spread(10) + np.random.default_rng(0).uniform(-0.02, 0.02, (100_000, 10))
+def against_root_finding(seed: int) -> Iterator[Claim]:
+    batch = spread(10) + np.random.default_rng(seed).uniform(-0.02, 0.02, (100_000, 10))
     for name, means, one, target in [
         ("K=10", spread(10), spread(10), 100),
         ("K=1,000", spread(1000), spread(1000), 500),

@@ -1,7 +1,5 @@
 """Linear and Bradley–Terry solves, as ratios of processor time to a cvxpy model in the same run."""
 
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +9,8 @@ import numpy as np
 
 import allocation as al
 from experiments.claims import Claim, at_least, at_most
-from experiments.timing import against
+from experiments.lab import Lab
+from experiments.timing import against, peak_megabytes
 
 
 def features(arms: int, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +52,12 @@ def linear_cvxpy(arms: np.ndarray, theta: np.ndarray, shared: bool = False) -> f
     return 1 / (2 * unit**2 * cp.Problem(cp.Minimize(worst), rules).solve(solver=cp.CLARABEL))
 
 
-def run() -> Iterator[Claim]:
+def measure(lab: Lab) -> list[Claim]:
+    """One step, since every time is a ratio to the same baseline."""
+    return lab.step("against cvxpy", against_cvxpy)
+
+
+def against_cvxpy() -> Iterator[Claim]:
     small = features(200, 10)
     linear(200, 10)  # compile and import
     if abs(linear_cvxpy(*small, shared=True) / linear(200, 10).gamma - 1) > 1e-4:
@@ -70,11 +74,7 @@ def run() -> Iterator[Claim]:
     for work, solve, sizes in large:
         ours = _seconds(partial(solve, *sizes), 2)
         yield at_most(f"{work}, time over that cvxpy", ours / direct, 3, "×", against(ours, direct))
-        code = f"from {__name__} import *; {solve.__name__}{sizes}"
-        status = subprocess.check_output(
-            [sys.executable, "-c", f"{code}; print(open('/proc/self/status').read())"], text=True
-        )
-        peak = int(status.split("VmHWM:")[1].split()[0]) / 1000
+        peak = peak_megabytes(f"from {__name__} import *; {solve.__name__}{sizes}")
         yield at_most(f"{work}, peak memory of the process", peak, 1000, " MB")
 
 

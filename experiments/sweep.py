@@ -1,23 +1,50 @@
 """Every family and query, on seeded random instances with near ties and extreme scales."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import allocation as al
+from allocation import style
+from allocation.interface import Floats
 from experiments.claims import Claim, at_most
 from experiments.instances import instance
+from experiments.lab import Lab
 
-COUNT = 20_000
+BLOCK, TOLERANCE = 1000, 1e-8
+WIDTH = "single"
 
 
-def run() -> Iterator[Claim]:
-    gaps = np.full(COUNT, np.inf)
-    for seed in range(COUNT):
-        model, query, options = instance(seed)
-        try:
-            gaps[seed] = al.solve(model, query, **options).gap
-        except al.ConvergenceError as error:
-            print(f"seed {seed}: {error}")
-    yield at_most(f"Failures in {COUNT:,} instances", np.isinf(gaps).sum(), 0)
-    yield at_most("Largest gap", gaps.max(), 1e-8, detail=f"median {np.median(gaps):.1e}")
+def measure(lab: Lab) -> dict[str, Floats]:
+    count = lab.size(20, 1) * BLOCK
+    seeds = np.arange(count) + lab.seed * count
+    blocks = [lab.step(f"from {part[0]}", gaps, part) for part in seeds.reshape(-1, BLOCK).tolist()]
+    return {"seeds": seeds, "gaps": np.concatenate(blocks)}
+
+
+def gaps(seeds: list[int]) -> Floats:
+    """A failure's gap is infinite."""
+    found = np.full(len(seeds), np.inf)
+    for place, (model, query, options) in enumerate(map(instance, seeds)):
+        with suppress(al.ConvergenceError):
+            found[place] = al.solve(model, query, **options).gap
+    return found
+
+
+def claims(data: dict[str, Floats]) -> Iterator[Claim]:
+    found = data["gaps"]
+    failed = data["seeds"][np.isinf(found)].tolist()
+    detail = f"seeds {failed}" if failed else ""
+    yield at_most(f"Failures in {len(found):,} instances", len(failed), 0, detail=detail)
+    yield at_most("Largest gap", found.max(), TOLERANCE, detail=f"median {np.median(found):.1e}")
+
+
+def draw(data: dict[str, Floats], figure: Figure) -> None:
+    ax = figure.subplots()
+    ax.hist(data["gaps"].clip(1e-16, 1e-6), np.geomspace(1e-16, 1e-6, 41).tolist())
+    ax.axvline(TOLERANCE, color=style.ACCENT, linestyle="--", label="target")
+    ax.set(xscale="log", xlabel="the certificate's gap (the ends hold all beyond)")
+    ax.set_ylabel("instances")
+    ax.legend()

@@ -1,0 +1,39 @@
+"""Means over runs with their 95% intervals, and arithmetic on independent ones."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from dynamics.simulation import Estimate
+
+
+def mean(values: ArrayLike) -> Estimate:
+    """With Student's interval."""
+    values = np.asarray(values, dtype=float)
+    runs = len(values)
+    return _around(values.mean(), stdtrit(runs - 1, 0.975) * values.std(ddof=1) / math.sqrt(runs))
+
+
+def scaled(estimate: Estimate, factor: float) -> Estimate:
+    """By a positive, exact factor."""
+    return Estimate(*(float(factor * end) for end in estimate))
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    return _around(first.mean - second.mean, math.hypot(_half(first), _half(second)))
+
+
+def ratio(top: Estimate, bottom: Estimate) -> Estimate:
+    """By the delta method, so the bottom must be known to within a small share of itself."""
+    value = top.mean / bottom.mean
+    return _around(value, math.hypot(_half(top), value * _half(bottom)) / abs(bottom.mean))
+
+
+def _half(estimate: Estimate) -> float:
+    return (estimate.high - estimate.low) / 2
+
+
+def _around(centre: float, half: float) -> Estimate:
+    return Estimate(float(centre), float(centre - half), float(centre + half))

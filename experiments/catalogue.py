@@ -9,7 +9,21 @@ class Group(NamedTuple):
 
 
 SCIENCE = {
+    "kkt": "The KKT conditions and strong duality hold for every query.",
+    "stopping-time": "E[τ]/log(1/δ) tends to 1/Γ*.",
+    "thompson": "Thompson sampling's evidence grows like log t, and top-two's like t.",
+    "selection": "IDS nears Γ* where every fixed β, and greedy selection, fall short.",
+    "challenger": "The challenger of top-two Thompson sampling tends to argmin C_x.",
+    "paths": "Sampled shares converge to the IDS flow, and detections to μ*.",
+    "lyapunov": "Each flow's Lyapunov function decays as proved.",
+    "frontier": "No allocation beats the cost-aware frontier, and kkt-ids nears it.",
+    "published": "Stopping times are within 6% of Garivier and Kaufmann's table.",
+    "thresholds": "The proven stopping rule takes at most about twice the heuristic's samples.",
     "errors": "The default stopping rule errs less often than δ, even at exact ties.",
+    "icpe-search": "ICPE learns binary search.",
+    "icpe-digits": "ICPE names digits from fewer patches than rules that don't plan.",
+    "icpe-magic": "ICPE learns to use the magic arm, and keeps its accuracy.",
+    "icpe-small": "ICPE nears the Bayesian optimum on four arms, and solves the room.",
 }
 BENCHMARKS = {
     "speed": "The solver beats root finding and cvxpy, and grows about linearly.",

@@ -51,9 +51,8 @@ def against_targets(claims: Sequence[Claim], figure: Figure) -> None:
             dots(ax, rows, [Estimate(r[0], min(r), max(r)) for r in rooms], number, verdict)
     ax.axvline(1, color=style.DARK, linestyle="-", lw=0.6)
     ax.set(xscale="log", ylim=(len(claims) - 0.4, -0.6), xlabel="factor to spare (1 is the target)")
-    ax.set_xlim(min(ax.get_xlim()[0], 0.5), max(ax.get_xlim()[1], 2))
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter("{x:g}" if np.ptp(np.log10(ax.get_xlim())) < 0.7 else "")
+    ax.xaxis.set_minor_formatter("{x:g}" if np.ptp(np.log10(ax.get_xlim())) < 1 else "")
     ax.grid(axis="y", color=style.FAINT, lw=0.4)
     works = [textwrap.shorten(claim.work, 64, placeholder="…") for claim in claims]
     results = [f"{claim.result.partition(' (')[0]}  [{claim.target}]" for claim in claims]

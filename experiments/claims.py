@@ -36,7 +36,7 @@ class Claim(NamedTuple):
         if not 0 < high - low < math.inf:
             return _number(mean, 4) + self.unit
         places = 1 - math.floor(math.log10(high - low))
-        spec = f",.{max(places, 0)}f" if places <= 6 else ".6g"
+        spec = ".2g" if max(abs(low), abs(high)) < 1e-4 else f",.{max(places, 0)}f"
         return f"{mean:{spec}}{self.unit} ({low:{spec}} to {high:{spec}})"
 
     @property

@@ -80,7 +80,14 @@ def draw(data: dict[str, Any], figure: Figure) -> None:
     for ax, (name, found) in zip(axes, data.items(), strict=True):
         means, low, high = np.transpose(found["fixed"])
         ax.errorbar(BETAS, means, (means - low, high - means), fmt="o", ms=3, label="fixed β")
-        ax.plot(BETAS, found["fixed flow"], "-", color=style.DARK, lw=0.6, label="its flow")
+        ax.plot(
+            BETAS,
+            found["fixed flow"],
+            "-",
+            color=style.DARK,
+            lw=0.6,
+            label="rest point of the flow with fixed β",
+        )
         for number, (rule, label) in enumerate({"ids": "IDS", "greedy": "greedy"}.items(), 1):
             ax.axhline(found[rule].mean, label=label, **style.line(number))
             ax.axhspan(*found[rule][1:], color=style.COLOURS[number], alpha=0.2, lw=0)

@@ -39,6 +39,17 @@ def proportion(events: int, trials: int) -> Estimate:
     return Estimate(events / trials, float(low), float(high))
 
 
+def average(values: NDArray[Any]) -> Estimate:
+    """With Student's interval."""
+    from scipy.special import stdtrit
+
+    mean, count = float(values.mean()), len(values)
+    if count == 1 or math.isinf(mean):
+        return Estimate(mean, -math.inf, math.inf)
+    half = float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / math.sqrt(count))
+    return Estimate(mean, mean - half, mean + half)
+
+
 def lower_bound(gamma: float, delta: float) -> float:
     """kl(δ, 1−δ)/Γ*: no δ-correct rule has a smaller mean stopping time, if one answer is right."""
     return max(1 - 2 * delta, 0) * math.log((1 - delta) / delta) / gamma
@@ -77,12 +88,8 @@ class Simulation:
 
     @property
     def samples(self) -> Estimate:
-        """The mean stopping time, with Student's interval. Capped runs make it too low."""
-        from scipy.special import stdtrit
-
-        times, runs = self.stopping_times, len(self.stopping_times)
-        half = stdtrit(runs - 1, 0.975) * times.std(ddof=1) / runs**0.5 if runs > 1 else math.inf
-        return Estimate(*(float(times.mean() + side) for side in (0, -half, half)))
+        """The mean stopping time. Capped runs make it too low."""
+        return average(self.stopping_times)
 
     @property
     def error(self) -> Estimate:

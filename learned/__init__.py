@@ -14,8 +14,11 @@ This is In-Context Pure Exploration (Russo, Welch and Pacchiano, arXiv 2506.0187
 import learned.requirements  # noqa: F401 (first, to name the extra if torch is missing)
 from learned.agent import Agent, load, presets, pretrained
 from learned.calibration import Calibration, Frontier
+from learned.comparison.comparing import compare
+from learned.comparison.results import Comparison, Performance
 from learned.evaluation import Evaluation
 from learned.fixed import best_fixed
+from learned.hybrid import Hybrid
 from learned.live import Exploration
 from learned.settings import Settings
 from learned.tasks.bandits import BernoulliBandit, GaussianBandit, GraphBandit, MagicArm
@@ -32,6 +35,7 @@ __all__ = [
     "Beta",
     "BinarySearch",
     "Calibration",
+    "Comparison",
     "Digits",
     "DivergenceError",
     "Evaluation",
@@ -39,8 +43,10 @@ __all__ = [
     "Frontier",
     "GaussianBandit",
     "GraphBandit",
+    "Hybrid",
     "MagicArm",
     "Normal",
+    "Performance",
     "Prior",
     "Room",
     "Settings",
@@ -49,6 +55,7 @@ __all__ = [
     "Uniform",
     "View",
     "best_fixed",
+    "compare",
     "load",
     "presets",
     "pretrained",

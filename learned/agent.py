@@ -93,7 +93,8 @@ class Agent:
         if self.plan.delta is None:
             raise ValueError("an agent with a fixed budget has no stopping level")
         task = self.task.split("calibration")
-        return trace_frontier(self._play(task, episodes, seed, "calibration"))
+        played = self._play(task, episodes, seed, "calibration")
+        return trace_frontier(played.margins, played.verdicts)
 
     def calibrated(self, delta: float, episodes: int | None = None, *, seed: int = 0) -> "Agent":
         """The same networks, stopping as early as a proof of accuracy 1 − δ allows."""

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from allocation.interface import Floats
-from learned.episodes import Episodes
 
 RISK = 0.05  # that the bound is wrong
 LEVELS = np.arange(-800, 1501) / 100
@@ -41,12 +41,12 @@ def episodes_needed(delta: float) -> int:
     return max(20_000, math.ceil(25 / delta))
 
 
-def trace_frontier(episodes: Episodes) -> Frontier:
+def trace_frontier(margins: Tensor, verdicts: Tensor) -> Frontier:
     """Every level at once: a prefix is the stop for the levels that it is the first to reach."""
-    count, horizon = episodes.actions.shape
-    records = episodes.margins[:, :-1].cummax(1).values
+    records = margins[:, :-1].cummax(1).values
+    count, horizon = records.shape
     reached = torch.bucketize(records, torch.tensor(LEVELS, dtype=records.dtype), right=True)
-    correct = episodes.right.gather(1, episodes.guesses).double()
+    correct = verdicts.double()
     # Past the levels that prefix t reaches, an episode goes on to t + 1.
     gained, longer = (
         reached.flatten().bincount(change, len(LEVELS) + 1)[:-1].cumsum(0).numpy()

@@ -1,20 +1,28 @@
 """The `icpe` command."""
 
 import json
+import math
 import os
 import sys
 import warnings
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
 import learned
+from allocation.cli.problem import parse_numbers
 from allocation.cli.terminal import print_facts, run
-from learned.notation import describe, parse_task, parse_value
+from dynamics.simulation import Estimate
+from learned.comparison.comparing import RIVALS
+from learned.instances import bandit_of
+from learned.notation import describe, parse_prior, parse_task, parse_value
 from learned.rules import RULES
 
+AgentName = Annotated[str, typer.Argument(help="A run's folder, an agent's file, or a preset.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, typer.Option(help="Seeds all random numbers.")]
 SETTINGS = ", ".join(field.name for field in fields(learned.Settings))
@@ -22,7 +30,7 @@ SETTINGS = ", ".join(field.name for field in fields(learned.Settings))
 
 def main() -> None:
     warnings.showwarning = lambda message, *_: print(f"icpe: {message}", file=sys.stderr)
-    run("icpe", icpe, train, evaluate, presets)
+    run("icpe", icpe, train, evaluate, compare, presets)
 
 
 def icpe() -> None:
@@ -66,18 +74,17 @@ def train(
 
 
 def evaluate(
-    agent: Annotated[str, typer.Argument(help="A run's folder, an agent's file, or a preset.")],
+    agent: AgentName,
     task: Annotated[
         str | None, typer.Option(help="Another prior: a task of the same kind.")
     ] = None,
     episodes: Annotated[int | None, typer.Option(help="How many to play.")] = None,
     seed: Seed = 0,
     device: Device = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Measure an agent on fresh episodes, with 95% intervals."""
-    is_preset = agent in learned.presets() and not Path(agent).exists()
-    loaded = (learned.pretrained if is_preset else learned.load)(agent, device=device)
+    loaded = _open(agent, device)
     tested = loaded.task if task is None else parse_task(task)
     result = loaded.evaluate(episodes, seed=seed, task=tested)
     if as_json:
@@ -95,10 +102,54 @@ def evaluate(
     print_facts(_about(loaded) | facts)
 
 
+def compare(
+    agent: AgentName,
+    means: Annotated[
+        list[str] | None,
+        typer.Option(help="An instance, such as 1,0.5,0; repeat for more. By default, the prior."),
+    ] = None,
+    prior: Annotated[str | None, typer.Option(help="Another prior: 'Normal(0, 2)'.")] = None,
+    rules: Annotated[str, typer.Option(help="The rivals.")] = ",".join(RIVALS),
+    runs: Annotated[int | None, typer.Option(help="Runs on each instance.")] = None,
+    instances: Annotated[int | None, typer.Option(help="Draws from the prior.")] = None,
+    budget: Annotated[int | None, typer.Option(help="Give each rule so many samples.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Hold a bandit agent against p*, and against rules tuned to the same accuracy."""
+    if means and prior:
+        raise ValueError("give --means or --prior, but not both")
+    loaded, names = _open(agent, device), rules.replace(",", " ").split()
+    models = [bandit_of(loaded).model(parse_numbers(each, "--means")) for each in means or []]
+    sizes: dict[str, Any] = {"runs": runs, "instances": instances, "budget": budget, "seed": seed}
+    where = models or (parse_prior(prior) if prior else None)
+    result = learned.compare(loaded, where, rules=names, **sizes)
+    print(json.dumps({"version": 1} | _plain(result)) if as_json else result)
+
+
 def presets() -> None:
     """List the trained agents that come with the package, and the commands that made them."""
     for name in learned.presets():
         print(f"{name}\n    {learned.pretrained(name).command}")
+
+
+def _open(agent: str, device: str) -> learned.Agent:
+    is_preset = agent in learned.presets() and not Path(agent).exists()
+    return (learned.pretrained if is_preset else learned.load)(agent, device=device)
+
+
+def _plain(value: Any) -> Any:
+    """A result in JSON's types. What is not finite is null."""
+    if isinstance(value, Estimate):
+        value = value._asdict()
+    elif is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, np.ndarray):
+        return [_plain(each) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _about(agent: learned.Agent) -> dict[str, str]:

@@ -25,11 +25,20 @@ class Episodes(NamedTuple):
     margins: Tensor  # (episodes, horizon + 1): how much the rule wanted to stop there
 
     def stopping_times(self, level: float) -> Tensor:
-        """The first prefix whose margin reaches the level, or else the horizon."""
-        return (self.margins[:, :-1] < level).cumprod(1).sum(1)
+        return first_passage(self.margins, level)
 
     def correct(self, times: Tensor) -> Tensor:
         return pick(self.right, pick(self.guesses, times))
+
+    @property
+    def verdicts(self) -> Tensor:
+        """Whether the guess after each prefix is right."""
+        return self.right.gather(1, self.guesses)
+
+
+def first_passage(margins: Tensor, level: float) -> Tensor:
+    """The first prefix whose margin reaches the level, or else the last."""
+    return (margins[:, :-1] < level).cumprod(1).sum(1)
 
 
 class Wander(NamedTuple):
@@ -59,22 +68,37 @@ def draw(task: Task, count: int, device: torch.device) -> tuple[Any, Tensor]:
     return worlds, truth if shape.several_right else one_hot(truth, shape.hypotheses).bool()
 
 
-@torch.no_grad()
 def play(
     explorer: Explorer, task: Task, count: int, wander: Wander | None = None, bf16: bool = False
 ) -> Episodes:
     """Play in fresh worlds, exploring only if given a way to `wander`."""
     worlds, right = draw(task, count, explorer.device)
-    cursor = Cursor(explorer, count)
+    return play_in(explorer, task, worlds, right, explorer.plan.horizon, wander=wander, bf16=bf16)
+
+
+@torch.no_grad()
+def play_in(
+    explorer: Explorer,
+    task: Task,
+    worlds: Any,
+    right: Tensor,
+    length: int,
+    *,
+    opening: int = 0,
+    wander: Wander | None = None,
+    bf16: bool = False,
+) -> Episodes:
+    """Make `length` queries in each world. The first `opening` take the actions in turn."""
+    cursor = Cursor(explorer, len(right))
     actions, observations, guesses, margins = [], [], [], []
-    for t in range(explorer.plan.horizon + 1):
+    for t in range(length + 1):
         with precision(explorer.device, bf16):
             belief = cursor.think()
         guesses.append(belief.chances.argmax(-1))
         margins.append(explorer.margin(belief))
-        if t < explorer.plan.horizon:
+        if t < length:
             costs = belief.costs if wander is None else wander.perturb(belief.costs)
-            actions.append(costs.argmin(-1))
+            actions.append(costs.argmin(-1) if t >= opening else torch.full_like(guesses[0], t))
             observations.append(task.step(worlds, actions[-1]).float())
             cursor.advance(actions[-1], observations[-1])
     stack = partial(torch.stack, dim=1)

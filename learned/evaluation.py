@@ -47,8 +47,6 @@ def summarise(episodes: Episodes, task: Task, level: float) -> Evaluation:
     stops = episodes.stopping_times(level)
     times, correct = stops.numpy(), episodes.correct(stops).numpy()
     count, horizon = episodes.actions.shape
-    taken = torch.arange(horizon) < stops[:, None]
-    counts = torch.zeros(count, task.shape.actions, dtype=torch.long)
     trials = independent(task, count)
     margin = 1.96 * times.std() / np.sqrt(max(trials - 1, 1))
     return Evaluation(
@@ -60,9 +58,15 @@ def summarise(episodes: Episodes, task: Task, level: float) -> Evaluation:
         correct,
         episodes.right.byte().argmax(1).numpy(),
         pick(episodes.guesses, stops).numpy(),
-        episodes.actions.where(taken, -1).numpy(),
-        counts.scatter_add(1, episodes.actions, taken.long()).numpy(),
+        episodes.actions.where(torch.arange(horizon) < stops[:, None], -1).numpy(),
+        counts_until(stops, episodes.actions, task.shape.actions),
     )
+
+
+def counts_until(stops: torch.Tensor, actions: torch.Tensor, size: int) -> Ints:
+    """How often each of `size` actions was taken before each episode's stop."""
+    taken = torch.arange(actions.shape[1]) < stops[:, None]
+    return actions.new_zeros(len(actions), size).scatter_add(1, actions, taken.long()).numpy()
 
 
 def independent(task: Task, count: int) -> int:

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from learned.explorer import Cursor, Explorer
-
-SINGLE = validation.Range(-1e15, 1e15, "finite (at most 1e15 in size)")
+from learned.tasks.bandits import SINGLE
+from learned.tasks.interface import Task
 
 
 class Exploration:
@@ -47,14 +47,11 @@ class Exploration:
     def tell(self, action: int, observation: ArrayLike) -> None:
         """Record a result, which need not be for the action asked. Bad input changes nothing."""
         self._refuse_if_done()
-        task, shape = self._explorer.plan.task, self._explorer.shape
+        shape = self._explorer.shape
         action = validation.integer("action", action, 0, shape.actions - 1)
         if not shape.repeatable and self._cursor.tally[0, 0, action, 0] > 0:
             raise ValueError(f"action {action} was told already, and this task has no repeats")
-        values = validation.array("observation", observation, SINGLE).ravel()
-        if len(values) != shape.observed:
-            raise ValueError(f"observation must have size {shape.observed}, not {len(values)}")
-        task.check(values.item() if shape.observed == 1 else values)
+        values = checked_observation(self._explorer.plan.task, observation)
         device = self._explorer.device
         self._cursor.advance(
             torch.tensor([action], device=device),
@@ -68,3 +65,11 @@ class Exploration:
 
     def __repr__(self) -> str:
         return f"Exploration(samples={self.samples}, done={self.done}, answer={self.answer})"
+
+
+def checked_observation(task: Task, observation: ArrayLike) -> np.ndarray:
+    values, size = validation.array("observation", observation, SINGLE).ravel(), task.shape.observed
+    if len(values) != size:
+        raise ValueError(f"observation must have size {size}, not {len(values)}")
+    task.check(values.item() if size == 1 else values)
+    return values

@@ -12,7 +12,7 @@ from allocation.wording import listing, quoted
 from learned.tasks.bandits import BernoulliBandit, GaussianBandit, GraphBandit, MagicArm
 from learned.tasks.digits import Digits
 from learned.tasks.interface import Task
-from learned.tasks.priors import Beta, Normal, Uniform
+from learned.tasks.priors import Beta, Normal, Prior, Uniform
 from learned.tasks.room import Room
 from learned.tasks.search import BinarySearch
 
@@ -44,13 +44,11 @@ def describe(value: Any) -> str:
 
 
 def parse_task(text: str) -> Task:
-    try:
-        task = _build(ast.parse(text.strip(), mode="eval").body)
-    except (SyntaxError, TypeError) as error:
-        raise ValueError(f"can't read the task {quoted(text)}: {error.args[0]}") from None
-    if not isinstance(task, Task):
-        raise ValueError(f"{quoted(text)} is not a task, such as BinarySearch(8)")
-    return task
+    return _parse(text, Task, "BinarySearch(8)")
+
+
+def parse_prior(text: str) -> Prior:
+    return _parse(text, Prior, "Normal(0, 2)")
 
 
 def parse_value(text: str) -> Any:
@@ -59,6 +57,17 @@ def parse_value(text: str) -> Any:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
         return text
+
+
+def _parse(text: str, kind: type, example: str) -> Any:
+    noun = kind.__name__.lower()
+    try:
+        built = _build(ast.parse(text.strip(), mode="eval").body)
+    except (SyntaxError, TypeError) as error:
+        raise ValueError(f"can't read the {noun} {quoted(text)}: {error.args[0]}") from None
+    if not isinstance(built, kind):
+        raise ValueError(f"{quoted(text)} is not a {noun}, such as {example}")
+    return built
 
 
 def _build(node: ast.expr) -> Any:

@@ -6,15 +6,20 @@ from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 import allocation as al
 from allocation import validation
+from allocation.interface import Floats
 from learned.settings import Settings
 from learned.tasks.answers import all_answers, check_query, right_answers, several_right
 from learned.tasks.interface import Shape, Task, View, constant
 from learned.tasks.priors import Normal, Prior, Uniform
+
+SINGLE = validation.Range(-1e15, 1e15, "finite (at most 1e15 in size)")
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,36 @@ class Bandit(Task):
     def variance(self) -> float:
         """The variance of a sample about its arm's mean, averaged over the prior."""
 
+    @abstractmethod
+    def model(self, means: ArrayLike) -> al.Model:
+        """The instance with these means, as `allocation` has it."""
+
+    @abstractmethod
+    def log_likelihood(self, counts: Tensor, sums: Tensor, means: Tensor) -> Tensor:
+        """Of each of some means for an arm, up to a constant."""
+
+    @property
+    def design(self) -> al.Model:
+        """A model that stands for all the instances: its means are not to be read."""
+        return self.model(np.zeros(self.arms))
+
+    def checked(self, means: ArrayLike) -> Floats:
+        means = validation.array("means", means, SINGLE)
+        if means.shape != (self.arms,):
+            raise ValueError(f"this task has {self.arms} arms, but there are {means.size} means")
+        return means
+
+    def seen(self, tally: Tensor) -> tuple[Tensor, ...]:
+        """Each arm's count and sum."""
+        return tally[..., : self.arms, :].unbind(-1)
+
+    def outcomes(self, observations: Floats) -> Floats:
+        """Observations as the `model` would give them."""
+        return observations[..., 0]
+
+    def observations(self, outcomes: Floats) -> Floats:
+        return outcomes[..., None]
+
     @property
     def shape(self) -> Shape:
         answers = len(all_answers(self.query, self.arms))
@@ -54,7 +89,7 @@ class Bandit(Task):
 
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
         """Where the answer is one arm, sort the arms: the networks then need not learn symmetry."""
-        described = self.describe(*tally.unbind(-1))
+        described = self.describe(*self.seen(tally))
         if not isinstance(self.query, al.BestArm | al.Closest):
             return View(described.flatten(-2))
         estimate, error = described[..., 0], described[..., 1]
@@ -87,6 +122,12 @@ class GaussianBandit(Bandit):
     def variance(self) -> float:
         return self.sd**2
 
+    def model(self, means: ArrayLike) -> al.Model:
+        return al.Gaussian(self.checked(means), self.sd)
+
+    def log_likelihood(self, counts: Tensor, sums: Tensor, means: Tensor) -> Tensor:
+        return _gaussian(counts, sums, means, self.variance)
+
     def step(self, worlds: Tensor, actions: Tensor) -> Tensor:
         return _noisy(worlds.gather(1, actions[:, None]), self.sd)
 
@@ -107,6 +148,12 @@ class BernoulliBandit(Bandit):
     def variance(self) -> float:
         mean, sd = self.prior.moments
         return mean * (1 - mean) - sd**2
+
+    def model(self, means: ArrayLike) -> al.Model:
+        return al.Bernoulli(self.checked(means))
+
+    def log_likelihood(self, counts: Tensor, sums: Tensor, means: Tensor) -> Tensor:
+        return sums * means.log() + (counts - sums) * (-means).log1p()
 
     def step(self, worlds: Tensor, actions: Tensor) -> Tensor:
         return worlds.gather(1, actions[:, None]).bernoulli()
@@ -143,7 +190,20 @@ class GraphBandit(GaussianBandit):
         return torch.cat([shown, shown * _noisy(worlds, self.sd)], -1)
 
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
-        return View(self.describe(*tally[..., 1:].sum(-2).chunk(2, -1)).flatten(-2))
+        return View(self.describe(*self.seen(tally)).flatten(-2))
+
+    def seen(self, tally: Tensor) -> tuple[Tensor, ...]:
+        return tally[..., 1:].sum(-2).chunk(2, -1)
+
+    def model(self, means: ArrayLike) -> al.Model:
+        return al.FeedbackGraph(al.Gaussian(self.checked(means), self.sd), self.graph)
+
+    def outcomes(self, observations: Floats) -> Floats:
+        shown, samples = np.split(observations, 2, -1)
+        return np.where(shown, samples, math.nan)
+
+    def observations(self, outcomes: Floats) -> Floats:
+        return np.concatenate([~np.isnan(outcomes), np.nan_to_num(outcomes)], -1)
 
     def check(self, observation: Any) -> None:
         shown, samples = observation[: self.arms], observation[self.arms :]
@@ -175,6 +235,17 @@ class MagicArm(Bandit):
     def variance(self) -> float:
         return (1 - self.magic_sd) ** 2
 
+    def model(self, means: ArrayLike) -> al.Model:
+        return al.MagicArm(self.checked(means), self.codes, self.magic_sd)
+
+    def log_likelihood(self, counts: Tensor, sums: Tensor, means: Tensor) -> Tensor:
+        return _gaussian(counts, sums, means, self.variance)
+
+    def code_likelihood(self, tally: Tensor) -> Tensor:
+        """The log likelihood, from the magic arm alone, that each arm is the best."""
+        codes = constant(self.codes, tally.device)
+        return _gaussian(tally[..., -1, :1], tally[..., -1, 1:], codes, self.magic_sd**2)
+
     @property
     def shape(self) -> Shape:
         return super().shape._replace(actions=self.arms + 1)
@@ -187,7 +258,7 @@ class MagicArm(Bandit):
 
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
         """The magic arm's samples are only standardised: what they encode is left to learn."""
-        arms = self.describe(*tally[..., :-1, :].unbind(-1)).flatten(-2)
+        arms = self.describe(*self.seen(tally)).flatten(-2)
         centre = sum(self.codes) / self.arms
         spread = math.dist(self.codes, [centre] * self.arms) / math.sqrt(self.arms)
         count, total = tally[..., -1:, :].unbind(-1)
@@ -197,6 +268,11 @@ class MagicArm(Bandit):
 
 def _noisy(means: Tensor, sd: float | Tensor) -> Tensor:
     return means + sd * torch.randn_like(means)
+
+
+def _gaussian(counts: Tensor, sums: Tensor, means: Tensor, variance: float) -> Tensor:
+    """Centred on the sample mean, so that single precision is enough."""
+    return -counts * (means - sums / counts.clamp(min=1)) ** 2 / (2 * variance)
 
 
 def _shrink(

@@ -7,6 +7,7 @@ import torch
 
 import allocation as al
 import learned
+from learned.agent import Effort
 from learned.explorer import Explorer
 from learned.plan import Plan
 
@@ -61,6 +62,10 @@ def random_explorer(task, rule="icpe"):
     for weights in explorer.parameters():
         weights.normal_(0, 0.4)
     return explorer
+
+
+def random_agent(task):
+    return learned.Agent(random_explorer(task), Effort(), learned.Calibration(0.1, 0.5, 0.9, 1))
 
 
 def same_weights(first, second):

@@ -31,7 +31,8 @@ def test_figures_match_a_loop_that_counts_every_episode(horizon, place, seed):
     right = sum(
         guesses[t] == 0 for guesses, t in zip(episodes.guesses.tolist(), times, strict=True)
     )
-    frontier, result = trace_frontier(episodes), summarise(episodes, Lamps(), level)
+    frontier = trace_frontier(episodes.margins, episodes.verdicts)
+    result = summarise(episodes, Lamps(), level)
 
     assert frontier.accuracy[place] == pytest.approx(right / 40)
     assert frontier.samples[place] == pytest.approx(np.mean(times))
@@ -50,7 +51,7 @@ def test_the_level_is_safe_in_95_percent_of_calibrations_and_not_much_more():
         margins = torch.rand(2000, 1).expand(-1, 2)
         guesses = torch.stack([torch.rand(2000) > margins[:, 0], torch.zeros(2000)], 1).long()
         episodes = made_up(2000, 1, len(accuracies))._replace(guesses=guesses, margins=margins)
-        level = calibrate(trace_frontier(episodes), 2000, delta=0.1).level
+        level = calibrate(trace_frontier(margins, episodes.verdicts), 2000, delta=0.1).level
         accuracies.append(1 - (1 - level) ** 2 / 2)
     assert np.mean(np.array(accuracies) < 0.9) <= 0.05
     assert np.mean(accuracies) < 0.92

@@ -94,3 +94,35 @@ def test_without_torch_the_extra_is_named(program, status):
     assert done.returncode == status
     assert 'pip install ".[learned]"' in done.stderr
     assert ("Traceback" in done.stderr) == (program != "icpe")
+
+
+def test_compare_prints_what_the_function_returns(icpe):
+    agent, means = learned.pretrained("bernoulli-4"), [[0.7, 0.5, 0.4, 0.2], [0.1, 0.2, 0.9, 0.3]]
+    words = ["compare", "bernoulli-4", "--rules=kkt-ids", "--runs=50"]
+    given = [f"--means={','.join(map(str, row))}" for row in means]
+    expected = learned.compare(agent, list(map(agent.task.model, means)), rules="kkt-ids", runs=50)
+    assert icpe(*words, *given) == (0, f"{expected}\n", "")
+
+    found = json.loads(icpe(*words, *given, "--json")[1], parse_constant=pytest.fail)
+    assert found["rules"]["icpe"]["errors"] == expected.agent.errors.tolist()
+    assert found["rules"]["kkt-ids"]["efficiency"] == expected.rules["kkt-ids"].efficiency._asdict()
+    assert (found["version"], found["bound"], found["means"]) == (1, None, means)
+
+    drawn = json.loads(icpe(*words, "--prior=Uniform(0, 0.1)", "--instances=5", "--json")[1])
+    assert max(map(max, drawn["means"])) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["bernoulli-4", "--means=0.1,0.2"], "4 arms, but there are 2 means"),
+        (["bernoulli-4", "--means=0.1,0.2,0.3,2"], "between 0 and 1"),
+        (["bernoulli-4", "--prior=Room()"], "is not a prior"),
+        (["bernoulli-4", "--prior=Uniform()", "--means=1"], "not both"),
+        (["room"], "no allocation problem"),
+    ],
+)
+def test_compare_names_what_does_not_match(icpe, words, message):
+    status, out, err = icpe("compare", *words)
+    assert (status, out) == (2, "")
+    assert message in err

@@ -1,0 +1,90 @@
+"""Run each rule past its stop, so that any stopping level can be applied afterwards."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from allocation.stopping import published
+from dynamics.sampling.names import Setting, assemble
+from dynamics.tapes import Tapes, fill
+from learned.agent import Agent
+from learned.belief import doubt, pick
+from learned.comparison.bayes import Posterior
+from learned.explorer import record
+from learned.instances import Trials
+from learned.tasks.bandits import Bandit
+
+OWN_ENDINGS = "lucb", "successive-rejects", "sequential-halving"
+CHUNK = 500  # posteriors at once
+
+
+class Histories(NamedTuple):
+    """A row for each run. A run that was cut short has an infinite margin where it ends."""
+
+    actions: Tensor  # (runs, length)
+    margins: Tensor  # (runs, length + 1): the rule stops when this reaches its level
+    verdicts: Tensor  # (runs, length + 1): whether its answer would be right
+
+
+def of_agent(agent: Agent, trials: Trials, length: int, seed: int) -> Histories:
+    played = trials.play(agent, length, seed)
+    return Histories(played.actions, played.margins, played.verdicts)
+
+
+def check_rules(rules: Sequence[str], task: Bandit, budget: int | None) -> None:
+    """Refuse an unknown or unsuitable rule before anything is run."""
+    setting = Setting(task.query, None if budget else 0.1, "heuristic", budget)
+    for rule in rules:
+        if rule in OWN_ENDINGS:
+            raise ValueError(f"the rule {rule} can't be compared, as it has its own way to end")
+        assemble(rule, task.design.observations(task.query), setting)
+
+
+def taped(rule: str, trials: Trials, length: int, delta: float | None, seed: int) -> Tapes:
+    """Runs of a designed rule, which end once the heuristic threshold for `delta` is passed."""
+    tapes, budget = trials.blank_tapes(length), length if delta is None else None
+    setting = Setting(trials.task.query, delta, "heuristic", budget)
+    rng = np.random.default_rng([seed, *rule.encode()])
+    fill(tapes, trials.models(), rule, setting, length, rng)
+    return tapes
+
+
+def by_heuristic(tapes: Tapes) -> Histories:
+    """The level is log(1/δ) in the threshold log((1 + log t)/δ), and may be negative."""
+    times = range(tapes.evidence.shape[1])
+    margins = tapes.evidence - [published.heuristic(max(t, 1), 1.0) for t in times]
+    margins[np.isnan(margins)] = -math.inf
+    margins[np.arange(len(margins)), tapes.times] = math.inf
+    return Histories(*map(torch.from_numpy, (tapes.actions, margins, tapes.right)))
+
+
+def by_posterior(tapes: Tapes, trials: Trials, delta: float | None) -> Histories:
+    """The same samples, but the answer is the likeliest, and the margin is −log of its doubt.
+
+    A run ends where the doubt is below `delta`. With no `delta`, only its end is judged. On a given
+    instance a blind guess may always be right, so the first round is never cut short, and ties
+    are broken at random.
+    """
+    task, (runs, length) = trials.task, tapes.actions.shape
+    posterior, right = Posterior(task, length // 2), trials.right()
+    actions, ends = torch.from_numpy(tapes.actions), torch.from_numpy(tapes.times)
+    observations = torch.tensor(task.observations(tapes.outcomes), dtype=torch.float32)
+    tally = torch.zeros(runs, task.shape.actions, 1 + task.shape.observed)
+    margins = torch.full((runs, length + 1), -math.inf)
+    verdicts, going = torch.zeros_like(margins, dtype=torch.bool), torch.arange(runs)
+    jitter = 1 + 1e-4 * torch.rand(right.shape, generator=torch.Generator().manual_seed(0))
+    for t in range(length + 1):
+        if t >= (length if delta is None else task.shape.actions):
+            chances = torch.cat([posterior.chances(tally[rows]) for rows in going.split(CHUNK)])
+            over = (doubt(chances) <= (delta or 0)) | (ends[going] == t)
+            margins[going, t] = torch.where(over, math.inf, -doubt(chances).log())
+            verdicts[going, t] = pick(right[going], (chances * jitter[going]).argmax(-1))
+            going = going[~over]
+        if not len(going):
+            break
+        record(tally, actions[:, t], observations[:, t])
+    return Histories(actions, margins, verdicts)

@@ -1,0 +1,108 @@
+"""From stopped runs to figures with intervals.
+
+What is random decides the intervals: the runs on given instances, or the instances of a prior.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import allocation as al
+from allocation.interface import Floats
+from dynamics.simulation import Estimate, average, proportion
+from learned.belief import pick
+from learned.comparison.histories import Histories
+from learned.comparison.results import Performance
+from learned.comparison.tuning import Tuning
+from learned.episodes import first_passage
+from learned.evaluation import counts_until
+from learned.instances import Trials
+
+MOST_SOLVED = 500  # of the instances from a prior
+FOLDS = 10
+
+
+class Scorer:
+    def __init__(self, trials: Trials) -> None:
+        self.trials = trials
+        solved = trials.means[:MOST_SOLVED] if trials.drawn else trials.means
+        self.models = [trials.task.model(means) for means in solved]
+        self.optima = [al.solve(model, trials.task.query) for model in self.models]
+
+    def units(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A number for each run, arranged in rows that are independent and alike."""
+        table = values.reshape(-1, self.trials.runs)
+        return table if self.trials.drawn else table.T
+
+    def groups(self, most: int) -> list[NDArray[Any]]:
+        """The runs, in independent groups."""
+        units = self.units(np.arange(self.trials.count))
+        return [part.ravel() for part in np.array_split(units, min(most, len(units)))]
+
+    def score(self, rule: str, histories: Histories, tuning: Tuning) -> Performance:
+        level, cap, ratio = tuning
+        stops = first_passage(histories.margins[:, : cap + 1], level)
+        times, wrong = stops.numpy(), ~pick(histories.verdicts, stops).numpy()
+        by_instance = len(self.trials.means), self.trials.runs, -1
+        counts = counts_until(stops, histories.actions, self.trials.task.shape.actions)
+        counts = counts.reshape(by_instance)
+        judged = self._judge(counts.sum(1))
+        figures = map(average, judged.T) if self.trials.drawn else self._jackknife(counts, judged)
+        efficiency, distance, stationarity, slackness, dual_feasibility = figures
+        return Performance(
+            rule,
+            _within(average(self.units(times).mean(1)), cap),
+            self._error(wrong),
+            ratio,
+            _within(efficiency, 1),
+            _within(distance, 1),
+            *(_within(each, math.inf) for each in (stationarity, slackness, dual_feasibility)),
+            level=level,
+            cap=cap,
+            at_cap=float(np.mean(times == cap)),
+            p=_shares(counts.sum(1)),
+            times=times.reshape(by_instance).mean((1, 2)),
+            errors=wrong.reshape(by_instance).mean((1, 2)),
+            efficiencies=judged[:, 0],
+        )
+
+    def _judge(self, counts: NDArray[Any]) -> Floats:
+        """Each solved instance's efficiency, distance and three residuals."""
+        rows = []
+        for model, optimum, p in zip(self.models, self.optima, _shares(counts), strict=False):
+            found = al.check(model, self.trials.task.query, p)
+            residuals = found.stationarity, found.slackness, found.dual_feasibility
+            rows.append([found.efficiency, abs(p - optimum.p).sum() / 2, *residuals])
+        return np.array(rows)
+
+    def _jackknife(self, counts: NDArray[Any], judged: Floats) -> list[Estimate]:
+        """The figures are not means over runs, so see how they move as each fold is left out."""
+        folds = np.array_split(counts, min(FOLDS, self.trials.runs), axis=1)
+        without = np.array([self._judge(counts.sum(1) - fold.sum(1)).mean(0) for fold in folds])
+        estimates = []
+        for value, others in zip(judged.mean(0).tolist(), without.T, strict=True):
+            spread = average(others)
+            steady = math.isfinite(spread.high)
+            half = (len(folds) - 1) * (spread.high - spread.mean) if steady else math.inf
+            estimates.append(Estimate(value, value - half if steady else 0.0, value + half))
+        return estimates
+
+    def _error(self, wrong: NDArray[np.bool_]) -> Estimate:
+        """Runs on one drawn instance are alike, so they count as fewer (Korn and Graubard)."""
+        rate, rates = float(wrong.mean()), self.units(wrong).mean(1)
+        trials: Any = len(rates) if self.trials.drawn else len(wrong)
+        if self.trials.drawn and rates.var() > 0:
+            trials = min(len(rates) * rate * (1 - rate) / rates.var(), len(wrong))
+        return proportion(rate * trials, trials)._replace(mean=rate)
+
+
+def _shares(counts: NDArray[Any]) -> Floats:
+    """A rule that took no samples has favoured no action."""
+    counts = counts + ~counts.any(-1, keepdims=True)
+    return counts / counts.sum(-1, keepdims=True)
+
+
+def _within(estimate: Estimate, highest: float) -> Estimate:
+    return Estimate(*np.clip(estimate, 0, highest).tolist())

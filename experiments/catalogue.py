@@ -1,0 +1,46 @@
+"""Every experiment, with its claim. `flow-speed` is the module `flow_speed`."""
+
+from typing import NamedTuple
+
+
+class Group(NamedTuple):
+    about: str
+    claims: dict[str, str]
+
+
+SCIENCE = {
+    "kkt": "The KKT conditions and strong duality hold for every query.",
+    "stopping-time": "E[τ]/log(1/δ) tends to 1/Γ*.",
+    "thompson": "Thompson sampling's evidence grows like log t, and top-two's like t.",
+    "selection": "IDS nears Γ* where every fixed β, and greedy selection, fall short.",
+    "challenger": "The challenger of top-two Thompson sampling tends to argmin C_x.",
+    "paths": "Sampled shares converge to the IDS flow, and detections to μ*.",
+    "lyapunov": "Each flow's Lyapunov function decays as proved.",
+    "frontier": "No allocation beats the cost-aware frontier, and kkt-ids nears it.",
+    "published": "Stopping times are within 6% of Garivier and Kaufmann's table.",
+    "thresholds": "The proven stopping rule takes at most about twice the heuristic's samples.",
+    "errors": "The default stopping rule errs less often than δ, even at exact ties.",
+    "icpe-search": "ICPE learns binary search.",
+    "icpe-digits": "ICPE names digits from fewer patches than rules that don't plan.",
+    "icpe-magic": "ICPE learns to use the magic arm, and keeps its accuracy.",
+    "icpe-small": "ICPE nears the Bayesian optimum on four arms, and solves the room.",
+}
+BENCHMARKS = {
+    "speed": "The solver beats root finding and cvxpy, and grows about linearly.",
+    "sweep": "Random instances with near ties and extreme scales all get a certificate.",
+    "flow-speed": "The sliding IDS flow is 20 times as fast as fixed-step Euler.",
+    "simulator-speed": "A simulated sample costs at most 20 random draws, in constant memory.",
+    "big-files": "allocate takes ten million rows, or ten thousand arms, in its stride.",
+    "structured-speed": "Linear and Bradley–Terry solves beat cvxpy, within 1 GB.",
+    "structured-sweep": "Random structured instances get a certificate, and their flows converge.",
+    "structured-sampling": "kkt-ids keeps its error and nears Γ* on every structured model.",
+    "icpe-speed": "Training is 20 times as fast as a plain loop.",
+}
+FROM_FILES = {
+    "replay": "On real results, batches cost little more than fully sequential sampling.",
+}
+GROUPS = {
+    "all": Group("the scientific claims, which hold on any machine", SCIENCE),
+    "benchmarks": Group("speed, memory and reliability, for an idle Linux machine", BENCHMARKS),
+    "from-files": Group("these need the data files that docs/planning.md names", FROM_FILES),
+}

@@ -76,19 +76,21 @@ def fill(
     setting: Setting,
     limit: int,
     rng: Generator,
-    given: int = 0,
+    given: Ints | None = None,
 ) -> None:
     """Run a rule once on each model, until it stops or has `limit` samples.
 
-    The models must differ only in what is unknown. The first `given` samples of each run are on
-    the tapes already; for independent arms they must open with each arm in turn.
+    The models must differ only in what is unknown. The first `given[run]` samples of a run are on
+    its tape already; for independent arms they must open with each arm in turn.
     """
     seen = models[0].observations(setting.query)
     chooser, board = assemble(rule, seen, setting)
     watch = make_watch(board, setting.query, setting.threshold, setting.delta)
     follow = _compiled_follow if isinstance(board, Board) else _follow
     for run, model in enumerate(models):
-        reel = Reel(_world(model, setting.query), tapes, run, given)
+        reel = Reel(
+            _world(model, setting.query), tapes, run, 0 if given is None else int(given[run])
+        )
         follow(chooser, board, watch, reel, limit, rng)
 
 

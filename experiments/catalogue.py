@@ -24,6 +24,12 @@ SCIENCE = {
     "icpe-digits": "ICPE names digits from fewer patches than rules that don't plan.",
     "icpe-magic": "ICPE learns to use the magic arm, and keeps its accuracy.",
     "icpe-small": "ICPE nears the Bayesian optimum on four arms, and solves the room.",
+    "learned-samples": "On its own prior, ICPE needs fewer samples than tuned kkt-ids.",
+    "learned-efficiency": "ICPE beats equal shares, and nears Γ* with more budget or a smaller δ.",
+    "learned-paths": "ICPE's mean shares end nearer to p* than equal shares are.",
+    "learned-magic": "The learned share of magic pulls falls with its noise, as the solver's does.",
+    "learned-outside": "ICPE's accuracy holds only on average: a search finds where it does not.",
+    "learned-hybrid": "The hybrid keeps its error under δ, even where ICPE alone does not.",
 }
 BENCHMARKS = {
     "speed": "The solver beats root finding and cvxpy, and grows about linearly.",

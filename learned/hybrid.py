@@ -15,7 +15,7 @@ from dynamics.sampling.names import Setting
 from dynamics.tapes import fill
 from learned.agent import Agent
 from learned.instances import bandit_of, choose_trials, is_prior
-from learned.live import Exploration, checked_observation
+from learned.live import checked_observation
 
 SUCCESSOR = "kkt-ids"
 
@@ -23,8 +23,9 @@ SUCCESSOR = "kkt-ids"
 class Hybrid:
     """Ask and tell until `done`. The answer is wrong with a chance of at most `delta`.
 
-    Each action is taken once, as the test needs. Then the agent chooses until its horizon, and
-    `kkt-ids` after that. Observations are told as to the agent itself.
+    Each action is taken once, as the test needs. Then the agent chooses until it would stop, at
+    its horizon at the latest, and `kkt-ids` after that: an agent that is sure has learned no reason
+    to prefer one action to another. Observations are told as to the agent itself.
     """
 
     def __init__(self, agent: Agent, delta: float = 0.05, *, seed: int | None = None) -> None:
@@ -33,7 +34,7 @@ class Hybrid:
             self._task.design, query=self._task.query, delta=delta, rule=SUCCESSOR, seed=seed
         )
         """The data and the test. Saved and loaded, it goes on by `kkt-ids` alone."""
-        self._learned = Exploration(agent.explorer, level=np.inf)
+        self._learned = agent.start()
 
     @property
     def samples(self) -> int:
@@ -81,11 +82,15 @@ class Hybrid:
         task, delta, actions = self._task, self.experiment.delta, self._task.shape.actions
         seed = validation.integer("seed", seed, 0)
         limit = validation.integer("max_samples", max_samples, actions, 10**15)
-        sizes = (1, validation.integer("runs", runs, 1)) if is_prior(model) else (runs, None)
-        trials = choose_trials(task, model, None, *sizes, seed)
-        given = self.agent.plan.horizon
-        tapes = trials.blank_tapes(given)
-        played = trials.play(self.agent, given, seed, opening=actions)
+        each, drawn = (1, validation.integer("runs", runs, 1)) if is_prior(model) else (runs, None)
+        trials = choose_trials(task, model, None, each, drawn, seed)
+        tapes = trials.blank_tapes(self.agent.plan.horizon)
+        played = trials.play(self.agent, self.agent.plan.horizon, seed, opening=actions)
+        given = (
+            played.stopping_times(self.agent.level)
+            .clamp(min=min(actions, self.agent.plan.horizon))
+            .numpy()
+        )
         tapes.actions[:] = played.actions.numpy()
         tapes.outcomes[:] = task.outcomes(played.observations.numpy())
         setting = Setting(task.query, delta, "mixture")

@@ -34,7 +34,7 @@ class Trials(NamedTuple):
     """Whether the instances come from a prior, and so are random themselves."""
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return len(self.means) * self.runs
 
     def models(self) -> list[al.Model]:
@@ -47,17 +47,17 @@ class Trials(NamedTuple):
         return right.repeat_interleave(self.runs, 0)
 
     def check_size(self, length: int) -> None:
-        if (size := self.count * length * self.task.shape.observed) > MOST_NUMBERS:
+        if (numbers := self.size * length * self.task.shape.observed) > MOST_NUMBERS:
             raise ValueError(
-                f"{self.count:,} runs of up to {length:,} samples would hold {size:,} numbers, but "
-                f"the limit is {MOST_NUMBERS:,}: ask for fewer runs or instances"
+                f"{self.size:,} runs of up to {length:,} samples would hold {numbers:,} numbers, "
+                f"but the limit is {MOST_NUMBERS:,}: ask for fewer runs or instances"
             )
 
     def blank_tapes(self, length: int) -> Tapes:
         self.check_size(length)
         shape = self.task.shape
         outcome = self.task.outcomes(np.zeros(shape.observed)).shape
-        return Tapes.blank(self.count, length, shape.actions, outcome)
+        return Tapes.blank(self.size, length, shape.actions, outcome)
 
     def play(self, agent: Agent, length: int, seed: int, opening: int = 0) -> Episodes:
         """The agent's episodes, on the CPU."""
@@ -122,7 +122,8 @@ def _means(task: Bandit, model: Any) -> Floats:
     for name, value in _design(task.design).items():
         if theirs[name] != value and (name == "family" or not _close(theirs[name], value)):
             raise ValueError(f"the agent's {name} is {value}, but the model's is {theirs[name]}")
-    means = task.checked(getattr(model, "arms", model).means)
+    arms: Any = getattr(model, "arms", model)
+    means = task.checked(arms.means)
     task.query.answers(means)
     return means
 

@@ -74,7 +74,7 @@ def compare(
         found = {name: scorer.score(name, played, own)}
         advance(1)
         # No rival needs a threshold for a tenth of the agent's errors, so runs can end there.
-        delta = None if budget else max(1 - ours[1].mean(), 1 / trials.count) / 10
+        delta = None if budget else max(1 - ours[1].mean(), 1 / trials.size) / 10
         for name, rival in _rivals(rules, trials, length, delta, seed):
             groups, first = scorer.groups(GROUPS), task.shape.actions
             tuning = own if budget else tune(rival, ours, groups, horizon, first)
@@ -82,8 +82,9 @@ def compare(
             advance(1)
 
     gamma = np.array([optimum.gamma for optimum in scorer.optima])
-    promise = None if budget else agent.calibration
-    bound = promise and np.array([lower_bound(rate, promise.delta) for rate in gamma])
+    bound = None
+    if agent.calibration and not budget:
+        bound = np.array([lower_bound(rate, agent.calibration.delta) for rate in gamma])
     p = np.array([optimum.p for optimum in scorer.optima])
     return Comparison(found, trials.runs, trials.means, p, gamma, bound)
 

@@ -75,16 +75,20 @@ def by_posterior(tapes: Tapes, trials: Trials, delta: float | None) -> Histories
     observations = torch.tensor(task.observations(tapes.outcomes), dtype=torch.float32)
     tally = torch.zeros(runs, task.shape.actions, 1 + task.shape.observed)
     margins = torch.full((runs, length + 1), -math.inf)
-    verdicts, going = torch.zeros_like(margins, dtype=torch.bool), torch.arange(runs)
+    verdicts, going = (
+        torch.zeros_like(margins, dtype=torch.bool),
+        torch.ones(runs, dtype=torch.bool),
+    )
     jitter = 1 + 1e-4 * torch.rand(right.shape, generator=torch.Generator().manual_seed(0))
-    for t in range(length + 1):
-        if t >= (length if delta is None else task.shape.actions):
-            chances = torch.cat([posterior.chances(tally[rows]) for rows in going.split(CHUNK)])
-            over = (doubt(chances) <= (delta or 0)) | (ends[going] == t)
-            margins[going, t] = torch.where(over, math.inf, -doubt(chances).log())
-            verdicts[going, t] = pick(right[going], (chances * jitter[going]).argmax(-1))
-            going = going[~over]
-        if not len(going):
-            break
-        record(tally, actions[:, t], observations[:, t])
+    first = length if delta is None else task.shape.actions
+    for t in range(int(ends.max()) + 1):
+        if t:
+            record(tally, actions[:, t - 1], observations[:, t - 1])
+        due = (going & ((ends == t) | (t >= first))).nonzero()[:, 0]
+        for rows in due.split(CHUNK) if len(due) else ():
+            chances = posterior.chances(tally[rows])
+            over = (doubt(chances) <= (delta or 0)) | (ends[rows] == t)
+            margins[rows, t] = torch.where(over, math.inf, -doubt(chances).log())
+            verdicts[rows, t] = pick(right[rows], (chances * jitter[rows]).argmax(-1))
+            going[rows] = ~over
     return Histories(actions, margins, verdicts)

@@ -38,7 +38,7 @@ class Scorer:
 
     def groups(self, most: int) -> list[NDArray[Any]]:
         """The runs, in independent groups."""
-        units = self.units(np.arange(self.trials.count))
+        units = self.units(np.arange(self.trials.size))
         return [part.ravel() for part in np.array_split(units, min(most, len(units)))]
 
     def score(self, rule: str, histories: Histories, tuning: Tuning) -> Performance:
@@ -58,7 +58,9 @@ class Scorer:
             ratio,
             _within(efficiency, 1),
             _within(distance, 1),
-            *(_within(each, math.inf) for each in (stationarity, slackness, dual_feasibility)),
+            _within(stationarity),
+            _within(slackness),
+            _within(dual_feasibility),
             level=level,
             cap=cap,
             at_cap=float(np.mean(times == cap)),
@@ -104,5 +106,5 @@ def _shares(counts: NDArray[Any]) -> Floats:
     return counts / counts.sum(-1, keepdims=True)
 
 
-def _within(estimate: Estimate, highest: float) -> Estimate:
+def _within(estimate: Estimate, highest: float = math.inf) -> Estimate:
     return Estimate(*np.clip(estimate, 0, highest).tolist())

@@ -47,7 +47,7 @@ def test_a_given_history_is_played_back_whatever_the_model():
     tapes = Tapes.blank(1, 60, 3, ())
     tapes.actions[0], tapes.outcomes[0] = [0, 1, 2] * 20, [0, 0, 1] * 20
     setting = Setting(al.BestArm(), 0.1, "mixture")
-    fill(tapes, [MODEL], "kkt-ids", setting, 1000, np.random.default_rng(0), given=60)
+    fill(tapes, [MODEL], "kkt-ids", setting, 1000, np.random.default_rng(0), given=[60])
 
     live = dynamics.Experiment(al.Bernoulli, 3, delta=0.1)
     while not live.done:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import allocation as al
 import learned
 from learned.calibration import LEVELS
-from learned.comparison.histories import Histories, by_heuristic, taped
+from learned.comparison.histories import Histories, by_heuristic, by_posterior, taped
 from learned.comparison.tuning import tune
 from learned.episodes import first_passage
 from learned.instances import choose_trials
@@ -107,6 +107,15 @@ def test_rivals_beat_an_untrained_agent_on_other_tasks(task):
     rules = ["kkt-ids", "kkt-ids+bayes"]
     result = learned.compare(random_agent(task), rules=rules, instances=30, runs=1)
     assert all(result.rules[rule].error.mean <= result.agent.error.mean for rule in rules)
+
+
+def test_a_run_that_ends_within_the_first_round_is_judged_there():
+    task = learned.GraphBandit(3, graph=np.ones((3, 3)), sd=0.01, horizon=4)
+    trials = choose_trials(task, task.model([0, 1, 2]), None, 5, None, 0)
+    tapes = taped("kkt-ids", trials, 16, 0.1, 0)
+    bayes = by_posterior(tapes, trials, 0.1)
+    assert tapes.times.tolist() == first_passage(bayes.margins, 3).tolist() == [1] * 5
+    assert bayes.verdicts[:, 1].all()
 
 
 @settings(max_examples=15, deadline=None)

@@ -37,6 +37,14 @@ def test_the_agent_chooses_until_its_horizon_and_the_proven_rule_stops(agent):
     assert (hybrid.answer, hybrid.samples > 16, hybrid.experiment.pending.sum()) == (1, True, 0)
 
 
+def test_kkt_ids_takes_over_once_the_agent_would_stop():
+    """Left in charge, the agent would pull one arm until its horizon of 64."""
+    agent = learned.pretrained("bernoulli-5")
+    model, hybrid = al.Bernoulli([0.1, 0.1, 0.95, 0.1, 0.1]), learned.Hybrid(agent, 0.25)
+    designed = dynamics.simulate(model, delta=0.25).samples.mean
+    assert hybrid.simulate(model).samples.mean == pytest.approx(designed, rel=0.15)
+
+
 def test_simulate_agrees_with_ask_and_tell(agent):
     rng = np.random.default_rng(0)
     hybrids = [learned.Hybrid(agent, 0.2, seed=seed) for seed in range(60)]

@@ -9,7 +9,6 @@ from allocation.balance import Balance
 from allocation.compiled import kernel
 from allocation.interface import Evaluation, Floats, Ints
 from allocation.solvers import ldl
-from allocation.validation import frozen
 
 MOST_DENSE = 5_001  # actions in a dense Newton step, with the floor's: 200 MB for each matrix
 
@@ -30,14 +29,14 @@ class SparseEvaluation(NamedTuple):
 
     @property
     def gradients(self) -> Floats:
-        return _dense(self, self.slopes)
+        return dense(self, self.slopes)
 
     @property
     def selection(self) -> Floats:
         return _selection(self.p, self.values, self.gradients)
 
     def hessian(self, mu: Floats) -> Floats:
-        bends = _dense(self, self.bends)
+        bends = dense(self, self.bends)
         return -(bends.T * mu) @ bends
 
     def mix(self, mu: Floats) -> Floats:
@@ -65,7 +64,7 @@ class SparseEvaluation(NamedTuple):
         begins, size = self.starts[:-1], len(gradient)
         starts = self.starts + np.arange(len(self.starts))
         return SparseEvaluation(
-            frozen(np.append(self.p, 0.0)),
+            np.append(self.p, 0.0),
             np.append(self.values, value),
             np.append(starts, starts[-1] + size),
             widen(self.arms, size - 1, np.arange(size)),
@@ -75,12 +74,13 @@ class SparseEvaluation(NamedTuple):
 
 
 @kernel
-def _dense(at: SparseEvaluation, entries: Floats) -> Floats:
-    dense = np.zeros((len(at.values), len(at.p)))
-    for x in range(len(dense)):
+def dense(at: SparseEvaluation, entries: Floats) -> Floats:
+    """A row for each pitfall and a column for each action, from `slopes` or `bends`."""
+    matrix = np.zeros((len(at.values), len(at.p)))
+    for x in range(len(matrix)):
         for entry in range(at.starts[x], at.starts[x + 1]):
-            dense[x, at.arms[entry]] = entries[entry]
-    return dense
+            matrix[x, at.arms[entry]] = entries[entry]
+    return matrix
 
 
 @kernel

@@ -53,7 +53,7 @@ def array(name: str, given: ArrayLike, allowed: Range) -> Floats:
 
 
 def frozen(values: Floats) -> Floats:
-    """The same array, read-only. Kernels get no other kind of input, so they compile once."""
+    """The same array, read-only. Kernels compile anew for each of the two kinds."""
     values.setflags(write=False)
     return values
 
@@ -77,8 +77,9 @@ def per_arm(name: str, given: ArrayLike, allowed: Range, shape: tuple[int, ...])
 
 
 def weights(given: ArrayLike, actions: int) -> Floats:
-    """Shares or counts, one for each action."""
+    """Shares or counts, one for each action. They are writable, like those that kernels make."""
     p = array("p", given, WEIGHT)
+    p.setflags(write=True)
     if p.shape != (actions,):
         raise ValueError(f"p must have one entry for each of {actions} arms, not shape {p.shape}")
     return p

@@ -31,6 +31,20 @@ class Point(NamedTuple):
     velocity: Floats
 
 
+class Moment(NamedTuple):
+    """One row of a path. The arrays are those of a `Point`."""
+
+    t: float
+    state: Floats
+    p: Floats
+    mu: Floats
+    velocity: Floats
+    rate: float
+    """Γ(p)."""
+    margin: float = math.inf
+    """Positive while the field holds. Where it reaches 0, `switched` takes over."""
+
+
 @kernel
 def softmax(logs: Floats) -> Floats:
     """Shares in proportion to exp(logs). None underflows to 0, since the fields divide by them."""
@@ -56,7 +70,6 @@ class Field(ABC):
     """Whether an arm's share comes from h, and so stays 0 unless a pitfall needs it."""
     tol, steps = 1e-10, math.inf
     """The default tolerance, and the rows after which the default horizon is cut short."""
-    switches = False
     sharpness = 1.0
 
     def __init__(self, landscape: Landscape) -> None:
@@ -72,16 +85,16 @@ class Field(ABC):
         mu, velocity = self.steer(p, at)
         return Point(state, p, mu, at, velocity)
 
+    def moment(self, t: float, state: Floats) -> Moment:
+        _, p, mu, at, velocity = self.point(state)
+        return Moment(t, state, p, mu, velocity, at.values.min())
+
     def state(self, p: Floats, mu: Floats) -> Floats:
         return np.log(p)
 
-    def shares(self, point: Point) -> list[Floats]:
+    def shares(self, point: Point | Moment) -> list[Floats]:
         """The probability vectors whose logs make up the state."""
         return [point.p]
-
-    def margin(self, point: Point) -> float:
-        """Positive while this field holds. Where it reaches 0, `switched` takes over."""
-        return math.inf
 
     def switched(self, state: Floats) -> Self:
         """The field that holds from this state on."""
@@ -186,7 +199,7 @@ class TwoPlayers(Field):
     def state(self, p: Floats, mu: Floats) -> Floats:
         return np.log(np.concatenate([p, mu]))
 
-    def shares(self, point: Point) -> list[Floats]:
+    def shares(self, point: Point | Moment) -> list[Floats]:
         return [point.p, point.mu]
 
 

@@ -1,5 +1,6 @@
 """`flow`, and the path that it returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,10 +13,10 @@ import allocation as al
 from allocation import validation
 from allocation.interface import Floats, Objective
 from dynamics.fields import Field, OwnField, Replicator
-from dynamics.integration import Row, follow
+from dynamics.integration import follow
 from dynamics.kinds import make_field, starting_state
 from dynamics.landscape import Landscape
-from dynamics.lyapunov import Candidate, Diagnosis, OwnFunction, diagnose
+from dynamics.lyapunov import Candidate, Diagnosis, OwnFunction, Row, diagnose
 from dynamics.rest import Rest, eigenvalues, is_settled
 from dynamics.sliding import Ids
 
@@ -42,8 +43,6 @@ class Flow:
     """The weight of each of `pitfalls`. At a switch, the weights from then on."""
     gap: Floats
     """1 − Γ(p)/Γ*."""
-    lyapunov: Floats
-    """KL(p*‖p); or the two-player KL for `replicator`, or the logit gap for `best-response`."""
     landscape: Landscape
     _moments: list[tuple[Floats, Field]]
 
@@ -66,12 +65,18 @@ class Flow:
         return self._moments[-1][1]
 
     @cached_property
+    def lyapunov(self) -> Floats:
+        """KL(p*‖p); or the two-player KL for `replicator`, or the logit gap for `best-response`."""
+        own = Candidate(None, self.field)
+        return np.array([own.value(row.point) for row in self._rows()])
+
+    @cached_property
     def switches(self) -> list[Switch]:
         """For `ids`, the first active set and each change to it."""
         switches: list[Switch] = []
         for t, (_, field) in zip(self.t.tolist(), self._moments, strict=True):
             if isinstance(field, Ids):
-                active = tuple(np.unique(self.landscape.owners[field.active]).tolist())
+                active = tuple(np.unique(self.landscape.owners[field.slope.active]).tolist())
                 if not switches or switches[-1].active != active:
                     switches.append(Switch(t, active))
         return switches
@@ -104,11 +109,11 @@ class Flow:
         Give "kl", "two-player-kl", "shortfall", "duality-gap", "kkt-residual" or "logit-gap", or
         your own ``V(p, mu, at)``, where `at` holds the evaluated pitfalls.
         """
-        return diagnose(Candidate(function, self.field), self._rows())
+        return diagnose(Candidate(function, self.field), list(self._rows()))
 
-    def _rows(self) -> list[Row]:
-        moments = zip(self.t, self._moments, strict=True)
-        return [Row(t, field.point(state), field) for t, (state, field) in moments]
+    def _rows(self) -> Iterator[Row]:
+        for t, (state, field) in zip(self.t, self._moments, strict=True):
+            yield Row(t, field.point(state), field)
 
     def __repr__(self) -> str:
         end = np.array2string(self.p[-1], precision=5, threshold=24, separator=", ")
@@ -163,17 +168,19 @@ def flow(
     )
     enough = -np.inf if gap is None else validation.number("gap", gap, validation.PROBABILITY)
 
-    own, table, moments = Candidate(None, field), [], []
-    for t, point, held in follow(field, state, end, tol):
-        short, mu = 1 - point.at.values.min() / landscape.gamma, np.maximum(point.mu, 0)
-        table.append((t, point.p, landscape.merged(mu), short, own.value(point)))
-        moments.append((point.state, held))
-        done = horizon is None and (
-            len(table) >= field.steps or (t >= 1 and is_settled(point, held))
-        )
-        if done or short <= enough:
+    table, moments = [], []
+    for now, held in follow(field, state, end, tol):
+        short = 1 - now.rate / landscape.gamma
+        table.append((now.t, now.p, now.mu, short))
+        moments.append((now.state, held))
+        if short <= enough:
+            break
+        if horizon is None and (
+            len(table) >= field.steps or (now.t >= 1 and is_settled(now, held))
+        ):
             break
 
-    times, shares, weights, gaps, values = map(np.array, zip(*table, strict=True))
+    t, shares, mu, gaps = map(np.array, zip(*table, strict=True))
     name = kind if isinstance(kind, str) else getattr(kind, "__name__", "own")
-    return Flow(name, times, landscape.samples(shares), weights, gaps, values, landscape, moments)
+    weights = landscape.merged(np.maximum(mu, 0))
+    return Flow(name, t, landscape.samples(shares), weights, gaps, landscape, moments)

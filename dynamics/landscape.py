@@ -7,13 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import allocation as al
-from allocation.evaluations import lawful
-from allocation.interface import Floats, Objective
+from allocation.arms.pitfalls import ArmPitfalls
+from allocation.arms.rows import evaluate
+from allocation.arms.terms import Records
+from allocation.compiled import generic
+from allocation.evaluations import SparseEvaluation, dense, lawful
+from allocation.interface import Floats, Ints, Objective
 from allocation.problem import pose
 from dynamics.games import Game
 
 MOST_ARMS = 500
 MOST_PITFALLS = 10_000
+
+
+@generic
+def survey(source: Any, terms: Records, rows: Records, p: Floats) -> tuple[Floats, Floats]:
+    """The values and gradients of some of a landscape's `rows`, given its `source` and `terms`.
+
+    Where compiled code can find them, the source is a family. Otherwise it is the landscape.
+    """
+    values, starts, arms, slopes, bends, _ = evaluate(source, terms, rows, p)
+    return values, dense(SparseEvaluation(p, values, starts, arms, slopes, bends), slopes)
 
 
 class Landscape:
@@ -52,6 +66,22 @@ class Landscape:
         self.gamma, self.best = solved.gamma, self.spending(solved.p)
         self.owners = self.pitfalls.listing(self.pieces)[1]
 
+        self.source: Any = self
+        self.terms: Any = None
+        self.rows: Any = np.arange(len(self.pieces))
+        if isinstance(pieces := self.pieces, ArmPitfalls) and not self.priced:
+            self.source, self.terms, self.rows = pieces.family, pieces.table.terms, pieces.rows
+
+    @staticmethod
+    def interpreted() -> None:
+        """The mark that `kernel` looks for."""
+
+    def survey(self, terms: None, rows: Ints, p: Floats) -> tuple[Floats, Floats]:
+        if not np.isfinite(p).all():  # a step that was far too long
+            return np.full(len(rows), np.nan), np.full((len(rows), len(p)), np.nan)
+        at = self.evaluate(p)
+        return at.values[rows], at.gradients[rows]
+
     def evaluate(self, shares: Floats) -> al.Evaluation:
         if not self.priced:
             return lawful(self.pieces.evaluate(shares), self.pitfalls.balance)
@@ -74,7 +104,9 @@ class Landscape:
 
     def merged(self, mu: Floats) -> Floats:
         """Weights on the pitfalls, from weights on their pieces."""
-        return np.bincount(self.owners, mu, len(self.pitfalls)).astype(float)
+        total = np.zeros((*mu.shape[:-1], len(self.pitfalls)))
+        np.add.at(total.T, self.owners, mu.T)
+        return total
 
 
 def _normalised(rows: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import kl_div, log_softmax, xlogy
@@ -10,7 +11,6 @@ from scipy.special import kl_div, log_softmax, xlogy
 import allocation as al
 from allocation.interface import Floats
 from dynamics.fields import Field, Point, directed
-from dynamics.integration import Row
 
 OwnFunction = Callable[[Floats, Floats, al.Evaluation], float]
 
@@ -19,6 +19,14 @@ Parts = list[Floats]
 
 DISPLACEMENT = 1e-5  # of the state, for a derivative along the field
 NOISE = 1e-7  # a rise smaller than this share of a function's size is integration error
+
+
+class Row(NamedTuple):
+    """A point of a path. At a switch, `field` is the one that holds from then on."""
+
+    t: float
+    point: Point
+    field: Field
 
 
 def _kl(field: Field, point: Point) -> Parts:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocation.interface import Floats
-from dynamics.fields import Field, Point
+from dynamics.fields import Field, Moment, Point
 
 OPTIMAL = 1e-6
 
@@ -35,7 +35,7 @@ class Rest:
         return f"stalls {shortfall}" if self.settled else f"is still moving, {shortfall}"
 
 
-def is_settled(point: Point, field: Field, speed: float = 1e-9) -> bool:
+def is_settled(point: Point | Moment, field: Field, speed: float = 1e-9) -> bool:
     """Whether every share is nearly still, and no tiny one is growing, as it does at a saddle."""
     speed *= max(1, field.sharpness / 100)  # rounding in the field grows with its sharpness
     if point.velocity.max() > 1e3 * speed:

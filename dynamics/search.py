@@ -98,7 +98,8 @@ def _confirmed(candidate: Candidate, field: Field, state: Floats) -> Counterexam
     start = field.point(state)
     value, derivative = candidate.value(start), candidate.derivative(start, field)
     time = 1e-3 / max(abs(start.velocity).max(), 1e-2)
-    rise = max(candidate.value(row.point) for row in follow(field, state, time, 1e-12)) - value
+    path = (held.point(moment.state) for moment, held in follow(field, state, time, 1e-12))
+    rise = max(map(candidate.value, path)) - value
     if not rise > max(0.01 * time * derivative, 1e-10 * abs(value)):
         return None
     landscape = field.landscape

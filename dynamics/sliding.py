@@ -6,7 +6,8 @@ These are the conditions for μ to minimise μᵀMμ, so the velocity is unique.
 stays the same, μ solves a linear system and the field is smooth.
 """
 
-from typing import Self
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import nnls
@@ -14,8 +15,8 @@ from scipy.optimize import nnls
 import allocation as al
 from allocation.compiled import formula, kernel
 from allocation.interface import Floats, Ints
-from dynamics.fields import Field, Point, softmax
-from dynamics.landscape import Landscape
+from dynamics.fields import Field, Moment, softmax
+from dynamics.landscape import Landscape, survey
 
 OVERSHOOT = 1e-10
 """How far a pitfall sinks below the active ones, or a weight below 0, before the set changes.
@@ -27,44 +28,110 @@ TIED = 1e-8  # how near the lowest a pitfall must be to join the active set
 DRIFT = 1e4  # how many times as far integration error may have lifted one that is in it
 
 
+class Slope(NamedTuple):
+    """An active set among some of a landscape's `rows`, for compiled code."""
+
+    terms: Any
+    rows: Any
+    active: Ints
+    scales: Floats = np.zeros(0)
+    """The size of each active weight that counts as 1: a tiny share feels a tiny weight."""
+    allowance: Floats = np.zeros(0)
+    """How low each other pitfall may come, over the lowest active one."""
+
+    def narrowed(self) -> "Slope":
+        """The same among the active pitfalls alone, which are enough for the velocity."""
+        rows, active = self.rows.take(self.active), np.arange(len(self.active))
+        return Slope(self.terms, rows, active, self.scales, self.allowance)
+
+
 class Ids(Field):
     """The field for one active set. `switched` picks the set."""
 
-    horizon, smooth, switches = 1e7, False, True
+    horizon, smooth = 1e7, False
 
-    def __init__(self, landscape: Landscape) -> None:
+    def __init__(self, landscape: Landscape, slope: Slope | None = None) -> None:
         self.landscape = landscape
-        self.active: Ints = np.zeros(0, np.int64)
-        self.allowance = self.scales = np.zeros(0)
+        self.slope = slope or Slope(landscape.terms, landscape.rows, np.zeros(0, np.int64))
 
     def steer(self, p: Floats, at: al.Evaluation) -> tuple[Floats, Floats]:
-        return _slide(at.gradients, at.values, p, self.active)
+        return _slide(at.gradients, at.values, p, self.slope.active)
 
-    def margin(self, point: Point) -> float:
-        values = point.at.values
-        room = values / values[self.active].min() - self.allowance
-        # A weight counts by what it adds to the velocity: a tiny share feels a tiny weight.
-        room[self.active] = point.mu[self.active] / self.scales + OVERSHOOT
-        return room.min()
+    def moment(self, t: float, state: Floats) -> Moment:
+        return Moment(t, state, *moment_on(self.landscape.source, self.slope, state))
 
     def switched(self, state: Floats) -> Self:
-        p = softmax(state)
-        at = self.landscape.evaluate(p)
-        heights = at.values / at.values.min() - 1
-        heights[self.active] /= DRIFT
-        tied = np.flatnonzero(heights <= TIED)
-        pulls, speeds = (
-            at.gradients[tied] / at.values[tied, None],
-            at.values.min() / at.values[tied],
-        )
-        scales = 1 / np.sqrt(pulls**2 @ p)
-        columns = np.vstack([(pulls * np.sqrt(p)).T, speeds / scales.max()]) * scales
-        weights = nnls(columns, np.append(np.zeros(len(p)), 1.0), maxiter=50 * len(tied))[0]
+        land, p = self.landscape, softmax(state)
+        values = (at := land.evaluate(p)).values
+        tied, scales, system = _contest(at.gradients, values, p, self.slope.active)
+        kept = nnls(system[:-1].T, system[-1], maxiter=50 * len(tied))[0] > 0
+        active = tied[kept]
+        allowance = np.minimum(values / values[active].min(), 1) - OVERSHOOT
+        return type(self)(land, Slope(land.terms, land.rows, active, scales[kept] ** 2, allowance))
 
-        field = type(self)(self.landscape)
-        field.active, field.scales = tied[weights > 0], (scales[weights > 0] / scales.max()) ** 2
-        field.allowance = np.minimum(at.values / at.values[field.active].min(), 1) - OVERSHOOT
-        return field
+
+@kernel
+def _contest(
+    gradients: Floats, values: Floats, p: Floats, active: Ints
+) -> tuple[Ints, Floats, Floats]:
+    """The tied pitfalls, their scales, and the least squares whose solution minimises μᵀMμ.
+
+    That has a row for each of them, and the target in the last.
+    """
+    lowest, limits = math.inf, np.full(len(values), TIED)
+    for value in values:
+        lowest = min(lowest, value)
+    for x in active:
+        limits[x] *= DRIFT
+    tied, count = np.empty(len(values), np.int64), 0
+    for x in range(len(values)):
+        if values[x] / lowest - 1 <= limits[x]:
+            tied[count], count = x, count + 1
+
+    scales, system, largest = np.empty(count), np.zeros((count + 1, len(p) + 1)), 0.0
+    for k in range(count):
+        length = 0.0
+        for arm in range(len(p)):
+            system[k, arm] = gradients[tied[k], arm] / values[tied[k]] * math.sqrt(p[arm])
+            length += system[k, arm] ** 2
+        scales[k] = 1 / math.sqrt(length)
+        largest = max(largest, scales[k])
+        for arm in range(len(p)):
+            system[k, arm] *= scales[k]
+    for k in range(count):
+        scales[k] /= largest
+        system[k, -1] = scales[k] * lowest / values[tied[k]]
+    system[-1, -1] = 1.0
+    return tied[:count], scales, system
+
+
+@kernel
+def moment_on(
+    source: Any, slope: Slope, state: Floats
+) -> tuple[Floats, Floats, Floats, float, float]:
+    """The fields of a `Moment` that follow from its state."""
+    p = softmax(state)
+    values, gradients = survey(source, slope.terms, slope.rows, p)
+    mu, velocity = _slide(gradients, values, p, slope.active)
+    rate, margin = _heights(values, mu, slope)
+    return p, mu, velocity, rate, margin
+
+
+@formula
+def _heights(values: Floats, mu: Floats, slope: Slope) -> tuple[float, float]:
+    """The lowest value, and the least room before another pitfall joins or an active one leaves."""
+    _, _, active, scales, allowance = slope
+    rate = tie = margin = math.inf
+    for x in active:
+        tie = min(tie, values[x])
+    k = 0
+    for x in range(len(values)):
+        if k < len(active) and active[k] == x:
+            room, k = mu[x] / scales[k] + OVERSHOOT, k + 1
+        else:
+            room = values[x] / tie - allowance[x]
+        rate, margin = min(rate, values[x]), min(margin, room)
+    return rate, margin
 
 
 @kernel

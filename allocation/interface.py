@@ -17,6 +17,7 @@ from allocation.balance import Balance
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Answer = int | bool | list[Any]
+Names = Sequence[str] | None
 Objective = Literal["fixed-confidence", "static-budget"]
 
 
@@ -73,7 +74,7 @@ class Pitfalls(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
+    def describe(self, x: int, names: Names = None) -> str:
         """Pitfall x in words, with the arms' names if given."""
 
     @abstractmethod

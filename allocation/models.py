@@ -5,7 +5,7 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +13,12 @@ from numpy.typing import ArrayLike
 from allocation import families, laws, validation
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.families import Family
-from allocation.interface import Floats, Model, Objective, Observations
+from allocation.interface import Floats, Model, Objective
 from allocation.laws import Law
 from allocation.queries import BestArm, Query
+
+if TYPE_CHECKING:
+    from allocation.stopping.observations import ArmObservations
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -41,7 +44,7 @@ class Arms(Model):
     def draw(self, action: int, rng: np.random.Generator) -> float:
         return laws.outcome(self.law(), action, self.means[action], rng)
 
-    def observations(self, query: Query | None) -> Observations:
+    def observations(self, query: Query | None) -> "ArmObservations":
         from allocation.stopping.observations import ArmObservations
 
         known = self.sd if isinstance(self, Gaussian) else None

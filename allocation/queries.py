@@ -15,10 +15,8 @@ from allocation.arms import layouts
 from allocation.arms.layouts import Shape
 from allocation.arms.terms import ROW, TERM, Records, Table
 from allocation.errors import TieError
-from allocation.interface import Answer, Floats, Ints
+from allocation.interface import Answer, Floats, Ints, Names
 from allocation.wording import arms_in_words
-
-Names = Sequence[str] | None
 
 ROUNDING = np.finfo(float).eps
 """0.7 + 0.3 is 1 to whoever typed it. A margin within this share of its operands is a tie."""
@@ -73,8 +71,11 @@ class Query(ABC):
         grid = range(*ends[:2]), range(*ends[2:])
         return Table(terms[:used], rows[:listed], grid, shape.floor, shape.ceiling)
 
+    def describe(self, terms: Records, row: Any, names: Names) -> str:
+        """One pitfall of a table in words."""
+        return self.words(terms[row["challenger"]], terms[row["first"] : row["last"]], names)
+
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
-        """One pitfall in words."""
         margin = f" by {challenger['offset']:g}" if challenger["offset"] else ""
         return f"{_name(challenger, names)} overtakes {_name(defenders[0], names)}{margin}"
 

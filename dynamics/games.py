@@ -1,6 +1,6 @@
 """A zero-sum matrix game as an allocation problem: the case in which every C_x is linear."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 import allocation as al
 from allocation import validation
-from allocation.interface import Floats, Objective
+from allocation.interface import Names, Objective
+from allocation.structured.payoffs import Payoffs
 
 
 class Game(al.Model):
@@ -33,21 +34,9 @@ class Game(al.Model):
     def pitfalls(self, query: Any, objective: Objective) -> Iterator[al.Pitfalls]:
         if query is not None:
             raise ValueError("a game takes no query")
-        return iter([_Columns(np.ascontiguousarray(self.payoff.T) + self.shift)])
+        columns = np.ascontiguousarray(self.payoff.T) + self.shift
+        return iter([Payoffs(columns, [], _words)])
 
 
-class _Columns(al.Pitfalls):
-    def __init__(self, columns: Floats) -> None:
-        self.columns, self.actions, self.answer = columns, columns.shape[1], []
-
-    def __len__(self) -> int:
-        return len(self.columns)
-
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
-        return f"column {x}"
-
-    def evaluate(self, p: ArrayLike) -> al.DenseEvaluation:
-        p = validation.weights(p, self.actions)
-        return al.DenseEvaluation(
-            p, self.columns @ p, self.columns, lambda _: np.zeros(2 * p.shape)
-        )
+def _words(x: int, names: Names) -> str:
+    return f"column {x}"

@@ -12,14 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.arms.pitfalls import ArmPitfalls
 from allocation.arms.rows import deepest, likeliest
 from allocation.arms.terms import Records
 from allocation.compiled import kernel
 from allocation.interface import Floats, Ints
 from allocation.laws import Law, posterior
 from allocation.models import Arms
-from allocation.stopping.verdicts import open_query
+from allocation.stopping.verdicts import counts_for, rivals_at
 
 DRAWS = 4000
 MOST_CENTRES = 32
@@ -32,15 +31,10 @@ def log_posterior_error(model: Arms, query: Any, counts: ArrayLike, seed: Any = 
     """
     from scipy.special import logsumexp
 
-    if not isinstance(model, Arms) or model.batch_shape:
-        raise ValueError(f"model must be one set of independent arms, not {model!r}")
-    query, rng = open_query(query, model.actions), np.random.default_rng(seed)
-    some = validation.Range(1, validation.LARGEST, "at least 1")
-    counts = validation.per_arm("counts", counts, some, model.means.shape)
-    family, law = model.family("fixed-confidence"), model.law()
-    pitfalls = ArmPitfalls(family, model.means, query, query.lead(model.means)).unscreened()
-    terms, rows = pitfalls.table.terms, pitfalls.rows
-    values, levels = _levels(family, terms, rows, counts, query.shape).T
+    counts = counts_for(model, counts, validation.Range(1, validation.LARGEST, "at least 1"))
+    pitfalls, law, rng = rivals_at(model, query), model.law(), np.random.default_rng(seed)
+    terms, rows, shape = pitfalls.table.terms, pitfalls.rows, pitfalls.query.shape
+    values, levels = _levels(pitfalls.family, terms, rows, counts, shape).T
     near = np.argsort(values)[: min(MOST_CENTRES, np.count_nonzero(values < values.min() + 30))]
     if not len(near):
         return -math.inf
@@ -51,7 +45,7 @@ def log_posterior_error(model: Arms, query: Any, counts: ArrayLike, seed: Any = 
     shares = np.append(0.1, 0.9 * chances / chances.sum())
     sizes = np.ceil(DRAWS * shares).astype(np.int64)
     points = _draws(law, centres, sizes, counts, rng)
-    points = points[_wrong(points, terms, rows, query.shape)]
+    points = points[_wrong(points, terms, rows, shape)]
     densities = np.array([law.log_density(points, centre, counts).sum(1) for centre in centres])
     weights = densities[0] - logsumexp(densities, axis=0, b=sizes[:, None])
     return min(float(logsumexp(weights)), 0.0) if len(points) else -math.inf

@@ -1,7 +1,6 @@
 """The `Pitfalls` of a query about independent arms."""
 
 import copy
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
@@ -10,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.arms import grid, rows
-from allocation.arms.terms import Records, Table, make_rows
+from allocation.arms.terms import Records, Table
 from allocation.evaluations import SparseEvaluation
 from allocation.families import Family
-from allocation.interface import Answer, Floats, Ints, Pitfalls
+from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
 from allocation.queries import Query
 
 SMALL_GRID = 64  # pairs that are quicker to carry than to search
@@ -45,21 +44,18 @@ class ArmPitfalls(Pitfalls):
         return self._only(self._every_row())
 
     def _every_row(self) -> Records:
-        if self._grid_size > LISTED_GRID:
+        if self.table.grid_size > LISTED_GRID:
             raise ValueError(
-                f"{self._grid_size:,} pitfalls are too many to list (the limit is "
+                f"{self.table.grid_size:,} pitfalls are too many to list (the limit is "
                 f"{LISTED_GRID:,}); solve, check and rate work without listing them"
             )
-        challengers, defenders = self._sides
-        pairs = np.tile(challengers, len(defenders)), np.repeat(defenders, len(challengers))
-        return np.concatenate([self._pairs(*pairs), self.table.rows])
+        return self.table.every_row()
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
-        row, terms = self.rows[x], self.table.terms
-        return self.query.words(terms[row["challenger"]], terms[row["first"] : row["last"]], names)
+    def describe(self, x: int, names: Names = None) -> str:
+        return self.query.describe(self.table.terms, self.rows[x], names)
 
     def evaluate(self, p: ArrayLike) -> SparseEvaluation:
         w = validation.weights(p, self.actions)
@@ -114,10 +110,13 @@ class ArmPitfalls(Pitfalls):
         """The listed rows, and each term of the grid against its nearest on the other side."""
         if self._complete:
             return self
-        challengers, defenders = self._sides
+        challengers, defenders = self.table.sides
         arms = self.table.terms["arm"]
         rivals = challengers[0] + (arms[defenders] == arms[challengers[0]])  # never itself
-        pairs = [self._pairs(rivals, defenders), self._pairs(challengers[1:], defenders[-1])]
+        pairs = [
+            self.table.pairs(rivals, defenders),
+            self.table.pairs(challengers[1:], defenders[-1]),
+        ]
         return self._only(self._possible(np.concatenate([*pairs, self.table.rows])))
 
     def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
@@ -130,13 +129,13 @@ class ArmPitfalls(Pitfalls):
         across = np.bincount(listed["challenger"], mu, size).astype(float)
         down = np.bincount(listed["first"], mu, size).astype(float)
         early = shortlist._sheddings == 0
-        pairs = self._pairs(*grid.proposals(*self._sides, partner, across, down, early))
+        pairs = self.table.pairs(*grid.proposals(*self.table.sides, partner, across, down, early))
         keys, first = np.unique(self._keys(pairs), return_index=True)
         new = self._possible(pairs[first[~np.isin(keys, self._keys(listed))]])
         if not len(new):
             return lowest, shortlist
 
-        shed = self._grid_size > SHOWN_GRID and len(listed) > 2 * size
+        shed = self.table.grid_size > SHOWN_GRID and len(listed) > 2 * size
         if shed and shortlist._sheddings < SHEDDINGS and lowest < rate * (1 - 1e-8):
             same = np.unique(self._keys(listed), return_inverse=True)[1]
             carried = np.minimum(across[listed["challenger"]], down[listed["first"]])
@@ -168,7 +167,7 @@ class ArmPitfalls(Pitfalls):
         if shortlist is self:
             return super().listing(self)
         shown = self
-        if self._grid_size > SHOWN_GRID:
+        if self.table.grid_size > SHOWN_GRID:
             first = np.unique(self._keys(shortlist.rows), return_index=True)[1]
             shown = self._only(self._possible(shortlist.rows[first]))
         keys = self._keys(shown.rows)
@@ -176,31 +175,20 @@ class ArmPitfalls(Pitfalls):
         return shown, order[np.searchsorted(keys, self._keys(shortlist.rows), sorter=order)]
 
     @property
-    def _grid_size(self) -> int:
-        return len(self.table.grid[0]) * len(self.table.grid[1])
-
-    @property
     def _complete(self) -> bool:
         """Whether `rows` is cheap, so that there is no grid to search."""
         challengers, defenders = self.table.grid
-        return self._partial or self._grid_size <= max(SMALL_GRID, len(challengers), len(defenders))
-
-    @property
-    def _sides(self) -> tuple[Ints, Ints]:
-        challengers, defenders = (np.arange(side.start, side.stop) for side in self.table.grid)
-        return challengers, defenders
+        return self._partial or self.table.grid_size <= max(
+            SMALL_GRID, len(challengers), len(defenders)
+        )
 
     def _search(self, w: Floats, bar: float) -> tuple[float, Ints]:
         """Γ(w), from a value that some pitfall has; and the partners of terms that fall below."""
-        lowest, partner = grid.search(self.family, self.table.terms, w, bar, *self._sides)
+        lowest, partner = grid.search(self.family, self.table.terms, w, bar, *self.table.sides)
         while (bar - lowest) * grid.COARSENESS > 1e-12 * lowest > 0:
             bar = lowest
-            lowest = grid.search(self.family, self.table.terms, w, bar, *self._sides)[0]
+            lowest = grid.search(self.family, self.table.terms, w, bar, *self.table.sides)[0]
         return lowest, partner
-
-    def _pairs(self, challengers: Ints, defenders: Ints) -> Records:
-        pairs, arms = make_rows(challengers, defenders, 1), self.table.terms["arm"]
-        return pairs[arms[pairs["challenger"]] != arms[pairs["first"]]]
 
     def _keys(self, listed: Records) -> Ints:
         return listed["first"] * len(self.table.terms) + listed["challenger"]

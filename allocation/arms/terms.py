@@ -38,6 +38,28 @@ class Table(NamedTuple):
     floor: float = -math.inf
     ceiling: float = math.inf
 
+    @property
+    def grid_size(self) -> int:
+        return len(self.grid[0]) * len(self.grid[1])
+
+    @property
+    def sides(self) -> tuple[Ints, Ints]:
+        challengers, defenders = (np.arange(side.start, side.stop) for side in self.grid)
+        return challengers, defenders
+
+    def pairs(self, challengers: Ints, defenders: Ints) -> Records:
+        """The pitfalls between these terms, less any of an arm against itself."""
+        pairs, arms = make_rows(challengers, defenders, 1), self.terms["arm"]
+        return pairs[arms[pairs["challenger"]] != arms[pairs["first"]]]
+
+    def every_row(self) -> Records:
+        """The grid's pairs and then the listed rows, as a new array."""
+        if not self.grid_size:
+            return self.rows.copy()
+        challengers, defenders = self.sides
+        pairs = np.tile(challengers, len(defenders)), np.repeat(defenders, len(challengers))
+        return np.concatenate([self.pairs(*pairs), self.rows])
+
 
 def make_rows(challenger: Ints, first: Ints | int, defenders: int) -> Records:
     """One pitfall for each challenger. `rows.bracket` fills in the range of the level."""

@@ -12,6 +12,7 @@ from allocation.cli import figure, page, problem
 from allocation.cli.batches import check_batch_file, save_batch
 from allocation.cli.report import Plans, print_json, print_report
 from allocation.cli.saving import check_outputs, check_suffix
+from allocation.cli.terminal import panel
 from allocation.planning.deciding import decide
 from allocation.planning.duelling import DuelModel
 from allocation.planning.settings import Settings
@@ -26,13 +27,7 @@ FILE_HELP = (
     "Use - for standard input."
 )
 
-
-def _decision(help: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Decision")
-
-
-def _table(help: str, metavar: str | None = "COLUMN", *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Table")
+_decision, _table = panel("Decision"), panel("Table", "COLUMN")
 
 
 def allocate(

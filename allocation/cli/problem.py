@@ -8,9 +8,9 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 import numpy as np
-import typer
 
 import allocation as al
+from allocation.cli.terminal import panel
 from allocation.interface import Floats, Objective
 from allocation.models import Arms
 from allocation.planning.settings import for_each_arm, place_of_control
@@ -46,9 +46,7 @@ QUERIES: dict[QueryName, Callable[..., al.Query]] = {
 }
 
 
-def option(help: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Problem")
-
+option = panel("Problem")
 
 MeansOption = Annotated[str | None, option("Each arm's mean, such as 0.5,0.45,0.43.", "LIST")]
 FamilyOption = Annotated[

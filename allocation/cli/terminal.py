@@ -5,7 +5,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 
@@ -13,6 +13,15 @@ import allocation as al
 from allocation.planning.words import literal
 
 LABEL_WIDTH = 15
+
+
+def panel(title: str, usual: str | None = None) -> Callable[..., Any]:
+    """Make options that --help lists under this title. `usual` stands for their values there."""
+
+    def option(help: str, metavar: str | None = usual, *names: str) -> Any:
+        return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=title)
+
+    return option
 
 
 def print_facts(facts: dict[str, str]) -> None:

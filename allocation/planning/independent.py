@@ -69,10 +69,7 @@ class Independent(Design):
         names, hardest = labels([self.arms.names[i] for i in np.flatnonzero(self.seen)]), ""
         if len(solution.mu):  # word it in the outcomes' own units
             terms = query.table(means, solution.answer).terms
-            row = solution.pitfalls.rows[solution.mu.argmax()]
-            hardest = query.words(
-                terms[row["challenger"]], terms[row["first"] : row["last"]], names
-            )
+            hardest = query.describe(terms, solution.pitfalls.rows[solution.mu.argmax()], names)
         shares = np.full(len(self.means), np.nan)
         shares[self.seen] = solution.p
         return Optimum(solution, names, costs, objective, judged.efficiency, hardest, shares)

@@ -1,7 +1,6 @@
 """`evidence` and `intervals`, from sample means and counts."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from allocation.arms.rows import likeliest
 from allocation.arms.terms import TERM, Records
 from allocation.compiled import bare_kernel
 from allocation.families import Family, reach
-from allocation.interface import Evidence, Floats
+from allocation.interface import Evidence, Floats, Names
 from allocation.models import Arms, as_query
 from allocation.queries import Query
 from allocation.stopping.margins import Test, make_mixture, make_test, margin
@@ -28,7 +27,7 @@ def evidence(
     query: Query | None,
     counts: ArrayLike,
     delta: float = 0.05,
-    names: Sequence[str] | None = None,
+    names: Names = None,
 ) -> Evidence:
     """Whether the data settle a query. It is safe to ask after every sample.
 
@@ -41,12 +40,11 @@ def evidence(
         counts: How many samples each mean is from. With none, the mean is a mere placeholder.
         names: The arms' names, for describing the rivals.
     """
-    counts, delta = _checked(model, counts, delta)
-    query, family = open_query(query, model.actions), model.family("fixed-confidence")
-    pitfalls = ArmPitfalls(family, model.means, query, query.lead(model.means)).unscreened()
-    test = make_test(family, model.law(), query, model.actions, delta)
+    counts, delta = counts_for(model, counts), validation.number("delta", delta, validation.RISK)
+    pitfalls = rivals_at(model, query)
+    test = make_test(pitfalls.family, model.law(), pitfalls.query, model.actions, delta)
     margins = np.empty(len(pitfalls))
-    _margins(family, test, pitfalls.table.terms, pitfalls.rows, counts, margins)
+    _margins(pitfalls.family, test, pitfalls.table.terms, pitfalls.rows, counts, margins)
     order = np.argsort(margins, kind="stable")[:MOST_RIVALS]
     rivals = tuple(pitfalls.describe(x, names) for x in order[margins[order] < 0])
     return Evidence(pitfalls.answer, float(margins.min(initial=math.inf)), rivals)
@@ -57,7 +55,7 @@ def intervals(model: Arms, counts: ArrayLike, delta: float = 0.05) -> Floats:
 
     The chance that any true mean ever lies outside its interval is at most `delta`.
     """
-    counts, delta = _checked(model, counts, delta)
+    counts, delta = counts_for(model, counts), validation.number("delta", delta, validation.RISK)
     family, bar = model.family("fixed-confidence"), math.log(2 * model.actions) - math.log(delta)
     least, most = reach(family, math.nan)
     terms = np.zeros((model.actions, 2), TERM)
@@ -80,11 +78,19 @@ def open_query(query: Any, arms: int) -> Query:
     return query
 
 
-def _checked(model: Arms, counts: ArrayLike, delta: float) -> tuple[Floats, float]:
+def counts_for(
+    model: Arms, counts: ArrayLike, allowed: validation.Range = validation.NON_NEGATIVE
+) -> Floats:
+    """Check sample means, and the counts behind them."""
     if not isinstance(model, Arms) or model.batch_shape:
         raise ValueError(f"model must be one set of independent arms, not {model!r}")
-    counts = validation.per_arm("counts", counts, validation.NON_NEGATIVE, model.means.shape)
-    return counts.copy(), validation.number("delta", delta, validation.RISK)
+    return validation.per_arm("counts", counts, allowed, model.means.shape).copy()
+
+
+def rivals_at(model: Arms, query: Any) -> ArmPitfalls:
+    """Every pitfall of the answer at some sample means, even one in which they lie."""
+    query, family = open_query(query, model.actions), model.family("fixed-confidence")
+    return ArmPitfalls(family, model.means, query, query.lead(model.means)).unscreened()
 
 
 @bare_kernel

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Evidence, Floats, Model, Objective, Observations, Pitfalls
+from allocation.interface import Evidence, Floats, Model, Names, Objective, Observations, Pitfalls
 from allocation.queries import BestArm, Query
 from allocation.stopping.observations import ArmObservations
 from allocation.stopping.verdicts import MOST_RIVALS, open_query
 
-Names = Sequence[str] | None
 Words = Callable[[int, Names], str]
 """Describes pitfall x, with the arms' names if given."""
 
@@ -57,6 +56,12 @@ class Saved(Observations):
 
     def checked(self, action: Any) -> int:
         return validation.integer("action", action, 0, len(self.counts) - 1)
+
+    def add(self, action: int, outcome: Any) -> None:
+        """By default, the actions are the arms of each part in turn."""
+        part, arm = divmod(self.checked(action), len(self.parts[0].counts))
+        self.parts[part].add(arm, outcome)
+        self.counts[action] += 1
 
     def add_all(self, entries: list[tuple[int, int, Any]]) -> None:
         """Give each (part, arm, outcome) to its part; or none, if one is impossible."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from allocation import validation
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.interface import Floats, Objective
-from allocation.models import Arms, Bernoulli, Gaussian, GaussianUnknownSd, Poisson
+from allocation.models import Arms, Bernoulli, GaussianUnknownSd, Poisson
 from allocation.queries import BestArm, Query, Threshold
 from allocation.stopping.observations import ArmObservations
 from allocation.structured.base import tie_breakers
@@ -46,8 +46,7 @@ def in_a_row(arms: Arms) -> Arms:
 
 def empty_record(arms: Arms, query: Query | None = None) -> ArmObservations:
     """Without a query, it only keeps the statistics."""
-    known = arms.sd if isinstance(arms, Gaussian) else None
-    return ArmObservations(type(arms), arms.actions, query or Threshold(0.0), known)
+    return arms.observations(query or Threshold(0.0))
 
 
 def smoothed_means(seen: ArmObservations) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.evaluations import DenseEvaluation
-from allocation.interface import Answer, Floats, Ints, Pitfalls
+from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
 
 MOST_ACTIONS = 2_000
 
@@ -32,7 +32,7 @@ class Combined(Pitfalls):
     def __len__(self) -> int:
         return sum(map(len, self.parts))
 
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
+    def describe(self, x: int, names: Names = None) -> str:
         starts = self._starts()
         k = int(np.searchsorted(starts, x, side="right")) - 1
         words = self.parts[k].describe(x - int(starts[k]), names)

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.families import BernoulliKL
-from allocation.interface import Floats, Ints, Objective, Pitfalls
-from allocation.structured.base import Names, shaped
+from allocation.interface import Floats, Ints, Names, Objective, Pitfalls
+from allocation.structured.base import shaped
 from allocation.structured.divergences import jets
 from allocation.structured.duels import DuelRecord, Duels, allowed_pairs
 from allocation.structured.payoffs import Payoffs

@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 from allocation import validation
 from allocation.balance import Balance
 from allocation.errors import TieError
-from allocation.interface import Evidence, Floats, Objective, Pitfalls
+from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.queries import BestArm
 from allocation.structured.base import (
-    Names,
     Record,
     Saved,
     Structured,
@@ -148,10 +147,6 @@ class ContextObservations(Saved):
         design = {"frequencies": self.blank.frequencies, "chosen": self.blank.chosen}
         super().__init__(self.blank.actions, arms=arms, query=query, **design)
         self.arrivals, self.parts = self.blank.arrivals, self._empty_parts()
-
-    def add(self, action: int, outcome: Any) -> None:
-        self.add_all([(*divmod(self.checked(action), len(self.parts[0].counts)), outcome)])
-        self.counts[action] += 1
 
     def estimate(self) -> Pitfalls | None:
         parts = [part.estimate() for part in self.parts]

@@ -102,10 +102,6 @@ class CostObservations(Saved):
         super().__init__(arms.actions, arms=arms, cost=cost, usual=usual, query=query)
         self.cost, self.usual, self.parts = cost, usual, [empty_record(arms, as_query(query))]
 
-    def add(self, action: int, outcome: Any) -> None:
-        self.add_all([(0, self.checked(action), outcome)])
-        self.counts[action] += 1
-
     def estimate(self) -> Pitfalls | None:
         return self.parts[0].estimate()
 

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.errors import TieError
-from allocation.interface import Floats, Objective, Pitfalls
+from allocation.interface import Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.queries import BestArm
-from allocation.structured.base import Names, Record, Structured
+from allocation.structured.base import Record, Structured
 from allocation.structured.cells import (
     arm_pitfalls,
     blank,

@@ -2,15 +2,13 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.arms.terms import make_rows
-from allocation.interface import Answer, Floats, Ints, Pitfalls
+from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
 from allocation.models import as_query
 from allocation.queries import BeatsControl, BestArm, BestK, Query, Ranking
 
@@ -31,11 +29,9 @@ class HalfSpaces(Pitfalls):
 
     def __init__(self, query: Query, means: Floats, answer: Answer) -> None:
         self.query, self.answer, table = query, answer, query.table(means, answer)
-        challengers, defenders = (np.array(side, np.int64) for side in table.grid)
-        if (count := len(challengers) * len(defenders) + len(table.rows)) > self.most:
+        if (count := table.grid_size + len(table.rows)) > self.most:
             raise ValueError(f"this model takes up to {self.most:,} pitfalls, not {count:,}")
-        pairs = np.tile(challengers, len(defenders)), np.repeat(defenders, len(challengers))
-        self._terms, self._rows = table.terms, np.concatenate([make_rows(*pairs, 1), table.rows])
+        self._terms, self._rows = table.terms, table.every_row()
 
         up, down = table.terms[self._rows["challenger"]], table.terms[self._rows["first"]]
         paired = self._rows["first"] < self._rows["last"]
@@ -51,9 +47,8 @@ class HalfSpaces(Pitfalls):
     def __len__(self) -> int:
         return len(self.chosen)
 
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
-        row, terms = self._rows[self.chosen[x]], self._terms
-        return self.query.words(terms[row["challenger"]], terms[row["first"] : row["last"]], names)
+    def describe(self, x: int, names: Names = None) -> str:
+        return self.query.describe(self._terms, self._rows[self.chosen[x]], names)
 
     def rate(self, p: ArrayLike) -> float:
         return float(self.values(validation.weights(p, self.actions)).min(initial=np.inf))

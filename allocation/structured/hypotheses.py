@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Floats, Objective, Pitfalls
+from allocation.interface import Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, Gaussian
-from allocation.structured.base import Names, Record, Structured
+from allocation.structured.base import Record, Structured
 from allocation.structured.cells import checked_arms, empty_record
 from allocation.structured.combined import refuse_wide
 from allocation.structured.divergences import jets
@@ -72,10 +72,6 @@ class HypothesesObservations(Record):
         self.table, self.family = _checked(table), table.row(0).family("fixed-confidence")
         super().__init__(table.actions, table=table)
         self.parts = [empty_record(table.row(0))]
-
-    def add(self, action: int, outcome: Any) -> None:
-        self.add_all([(0, self.checked(action), outcome)])
-        self.counts[action] += 1
 
     def estimate(self) -> Pitfalls | None:
         misfits, means = self._misfits(), self.table.means

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.arms.terms import TERM, Table, make_rows
-from allocation.interface import Floats, Objective, Pitfalls
+from allocation.interface import Floats, Names, Objective, Pitfalls
 from allocation.models import Gaussian
 from allocation.queries import BestArm
-from allocation.structured.base import Names, Record, Structured, shaped
+from allocation.structured.base import Record, Structured, shaped
 from allocation.structured.cells import arm_pitfalls, empty_record
 from allocation.structured.combined import refuse_wide
 from allocation.structured.mixtures import mixed
@@ -80,10 +80,6 @@ class MagicObservations(Record):
         self.blank = MagicArm(np.zeros(np.shape(codes)), codes, magic_sd)
         super().__init__(self.blank.actions, codes=self.blank.codes, magic_sd=magic_sd)
         self.parts = [empty_record(self.blank.cells)]
-
-    def add(self, action: int, outcome: Any) -> None:
-        self.add_all([(0, self.checked(action), outcome)])
-        self.counts[action] += 1
 
     def estimate(self) -> Pitfalls | None:
         """At the sample means, with the likeliest best arm lifted just above them if need be."""

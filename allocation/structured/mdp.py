@@ -1,6 +1,6 @@
 """The best policy of a discounted tabular MDP, by Al Marjani and Proutiere's convex relaxation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from allocation import validation
 from allocation.balance import Balance
 from allocation.errors import TieError
 from allocation.evaluations import DenseEvaluation
-from allocation.interface import Floats, Ints, Objective, Pitfalls
+from allocation.interface import Floats, Ints, Names, Objective, Pitfalls
 from allocation.structured.base import Structured, distributions, shaped
 from allocation.structured.markov import refuse_reducible, stationary
 
@@ -116,7 +116,7 @@ class _Relaxation(Pitfalls):
     def __len__(self) -> int:
         return len(self.pairs)
 
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
+    def describe(self, x: int, names: Names = None) -> str:
         (state, other), (action, _) = divmod(self.pairs[x], self.choices)
         return f"action {action} is better in state {state}, given the doubt in state {other}"
 

@@ -162,8 +162,9 @@ class BoundedObservations(SampleRecord):
 
     def regrets(self, delta: float) -> Floats:
         """Those of the Beta(½, ½) mixture of bets."""
-        lgamma = np.vectorize(math.lgamma)
-        return math.log(math.pi) / 2 + lgamma(self.counts + 1) - lgamma(self.counts + 0.5)
+        from scipy.special import betaln
+
+        return math.log(math.pi) - betaln(self.counts + 0.5, 0.5)
 
     def _take(self, arm: int, values: Floats, counts: list[float]) -> None:
         _refuse_outside(arm, values, self.bounds)

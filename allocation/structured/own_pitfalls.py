@@ -1,6 +1,6 @@
 """Pitfalls given by a function."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.evaluations import DenseEvaluation
-from allocation.interface import Answer, Floats, Objective, Pitfalls
+from allocation.interface import Answer, Floats, Names, Objective, Pitfalls
 from allocation.structured.base import Structured, floored
 from allocation.structured.combined import refuse_wide
 
@@ -49,7 +49,7 @@ class FunctionPitfalls(Pitfalls):
     def __len__(self) -> int:
         return self.count
 
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
+    def describe(self, x: int, names: Names = None) -> str:
         return f"pitfall {x}"
 
     def evaluate(self, p: ArrayLike) -> DenseEvaluation:

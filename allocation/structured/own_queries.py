@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Floats, Objective, Pitfalls
+from allocation.interface import Floats, Names, Objective, Pitfalls
 from allocation.models import Arms
-from allocation.structured.base import Names, Record, Structured, shaped
+from allocation.structured.base import Record, Structured, shaped
 from allocation.structured.cells import (
     blank,
     checked_arms,
@@ -161,10 +161,6 @@ class AskedObservations(Record):
         self.arms = checked_arms("model", arms, 1, known_noise=True)
         super().__init__(arms.actions, arms=arms, query=query)
         self.parts = [empty_record(arms)]
-
-    def add(self, action: int, outcome: Any) -> None:
-        self.add_all([(0, self.checked(action), outcome)])
-        self.counts[action] += 1
 
     def estimate(self) -> Pitfalls | None:
         return self._at(smoothed_means(self.parts[0]))

@@ -1,13 +1,11 @@
 """Pitfalls whose alternative doesn't depend on p, wholly or in part."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.evaluations import DenseEvaluation
-from allocation.interface import Answer, Floats, Ints, Pitfalls
+from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
 from allocation.structured.base import Words
 
 
@@ -21,7 +19,7 @@ class Payoffs(Pitfalls):
     def __len__(self) -> int:
         return len(self.payoff)
 
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
+    def describe(self, x: int, names: Names = None) -> str:
         return self.words(x, names)
 
     def evaluate(self, p: ArrayLike) -> DenseEvaluation:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from allocation import validation
 from allocation.evaluations import DenseEvaluation
 from allocation.families import Family, reach
-from allocation.interface import Answer, Floats, Objective, Pitfalls
+from allocation.interface import Answer, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, Bernoulli, Gaussian, Poisson
 from allocation.structured.base import Words, floored
 from allocation.structured.descent import descend
@@ -59,7 +59,7 @@ class Polytopes(Pitfalls):
     def __len__(self) -> int:
         return len(self.places)
 
-    def describe(self, x: int, names: Sequence[str] | None = None) -> str:
+    def describe(self, x: int, names: Names = None) -> str:
         return self.words(self.places[x], names)
 
     def involved(self) -> Floats:

@@ -3,20 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import allocation as al
 import dynamics
 from allocation.cli import problem
 from allocation.cli.figure import check_destination
-from allocation.cli.terminal import print_facts
+from allocation.cli.terminal import panel, print_facts
 from allocation.tables import Family
 from dynamics.sampling.watch import THRESHOLDS, ThresholdName
 from dynamics.simulation import Simulation, lower_bound
 
-
-def _option(help: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="Simulation")
+_option = panel("Simulation")
 
 
 def compare(

@@ -5,22 +5,19 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import typer
 
 import allocation as al
 import dynamics
 from allocation.cli import problem
 from allocation.cli.figure import check_destination
-from allocation.cli.terminal import print_facts
+from allocation.cli.terminal import panel, print_facts
 from allocation.tables import Family
 from dynamics.kinds import KINDS
 
 MOST_SHOWN = 10
 FUNCTIONS = ("kl", "two-player-kl", "shortfall", "duality-gap", "kkt-residual")
 
-
-def _option(help: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Flow")
+_option = panel("Flow")
 
 
 def flow(

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.arms import grid, rows
+from allocation.arms.query import Query
 from allocation.arms.terms import Records, Table
 from allocation.evaluations import SparseEvaluation
 from allocation.families import Family
 from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
-from allocation.queries import Query
 
 SMALL_GRID = 64  # pairs that are quicker to carry than to search
 SHOWN_GRID = 20_000  # past this, results show only the pairs that the solver looked at

@@ -10,8 +10,9 @@ from allocation.tables.families import Family
 from allocation.tables.groups import select, split
 from allocation.tables.guessing import choose_shape
 from allocation.tables.hints import Hints
+from allocation.tables.pooling import Allowed
 from allocation.tables.reading import STANDARD_INPUT, read_table
-from allocation.tables.shapes import Allowed, Observations, Shape
+from allocation.tables.shapes import Observations, Shape
 from allocation.tables.summary import Bounds, Summary
 from allocation.tables.table import Table
 from allocation.wording import quoted

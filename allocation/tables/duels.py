@@ -12,7 +12,8 @@ from allocation.tables import clues
 from allocation.tables.arrays import Codes
 from allocation.tables.limits import check_count
 from allocation.tables.numbers import read_numbers
-from allocation.tables.shapes import EMPTY, Allowed, Shape, arms_in
+from allocation.tables.pooling import EMPTY, Allowed, arms_in
+from allocation.tables.shapes import Shape
 from allocation.tables.summary import Summary, lookalikes
 from allocation.tables.table import Column, Table, is_missing, name_key
 from allocation.wording import listing, quoted

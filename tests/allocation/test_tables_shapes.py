@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from allocation.tables.guessing import choose_shape
 from allocation.tables.hints import Hints
+from allocation.tables.pooling import Allowed
 from allocation.tables.reading import parse_table
-from allocation.tables.shapes import Allowed
 from allocation.tables.summary import pool
 
 

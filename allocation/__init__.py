@@ -5,13 +5,13 @@
 array([0.417, 0.39 , 0.136, 0.057])
 """
 
+from typing import TYPE_CHECKING, Any
+
 from allocation.checking import Check, check
 from allocation.errors import ConvergenceError, TieError
 from allocation.evaluations import DenseEvaluation
 from allocation.interface import Evaluation, Evidence, Model, Observations, Pitfalls
 from allocation.models import Bernoulli, Exponential, Gaussian, GaussianUnknownSd, Poisson
-from allocation.planning.api import plan
-from allocation.planning.result import Plan
 from allocation.queries import (
     AllGood,
     AnyBelow,
@@ -53,6 +53,9 @@ from allocation.structured import (
     Spending,
     frontier,
 )
+
+if TYPE_CHECKING:
+    from allocation.planning.api import Plan, plan
 
 __all__ = [
     "MDP",
@@ -112,3 +115,17 @@ __all__ = [
     "sensitivity",
     "solve",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Planning is loaded on first use."""
+        if name not in ("Plan", "plan"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from allocation.planning import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

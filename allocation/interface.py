@@ -150,6 +150,8 @@ class Observations(ABC):
 
     counts: Floats
     """How many outcomes each action has had."""
+    query: Any = None
+    """The question, unless the model has only one."""
     by_arm = True
     """Whether the numbers in an answer are actions, so that one list of names serves both."""
     arrivals: Floats | None = None
@@ -169,8 +171,11 @@ class Observations(ABC):
         """The pitfalls of the answer so far, at the fitted model; None if nothing can be fitted."""
 
     @abstractmethod
-    def evidence(self, delta: float) -> Evidence:
-        """Under any sampling rule, the chance that this ever stops on a wrong answer is ≤ delta."""
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
+        """Under any sampling rule, the chance that this ever stops on a wrong answer is ≤ delta.
+
+        `names` are those to use in `Evidence.rivals`.
+        """
 
     def costs(self) -> Floats | None:
         """What each action seems to cost, if that varies."""

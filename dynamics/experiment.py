@@ -16,8 +16,8 @@ from allocation.stopping.observations import ArmObservations
 from allocation.wording import listing, quoted
 from dynamics import states
 from dynamics.sampling import loop
-from dynamics.sampling.board import Board
-from dynamics.sampling.custom import Bridge, Custom, PythonRule
+from dynamics.sampling.board import Board, refill
+from dynamics.sampling.custom import PythonRule, bridged
 from dynamics.sampling.names import Setting, assemble
 from dynamics.sampling.watch import ThresholdName, make_watch
 
@@ -68,9 +68,10 @@ class Experiment:
         # A stream apart: a caller who draws outcomes with the same seed would echo the choices.
         self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[2**31]))
         self._pending = np.zeros(len(self._seen.counts))
-        chooser, board = self._assemble()
-        self._memory, self._notes = chooser.memory, dict[str, Any]()
-        make_watch(board, self._query, threshold, self.delta)  # refuse a bad threshold now
+        setting = Setting(self._seen.query, self.delta, threshold)
+        self._chooser, self._board = assemble(rule, self._seen, setting)
+        self._watch = make_watch(self._board, setting.query, threshold, self.delta)
+        self._stale = False
         self._verdict: Any = None
         self._judge()
 
@@ -108,6 +109,7 @@ class Experiment:
             for index, outcome in zip(indices, reward, strict=True):
                 seen.add(index, outcome)
             self._seen = seen
+        self._stale = True
         self._release(indices)
         self._judge()
 
@@ -129,10 +131,8 @@ class Experiment:
     @property
     def evidence(self) -> al.Evidence:
         """The proven test on all the data so far, with the rivals that remain."""
-        if isinstance(self._seen, ArmObservations):
-            return self._seen.evidence(self.delta, self.names)
-        self._seen.names = self.names
-        return self._seen.evidence(self.delta)
+        seen, delta = self._seen, self.delta
+        return seen.evidence(delta, self.names) if self.names else seen.evidence(delta)
 
     @property
     def counts(self) -> Ints:
@@ -156,8 +156,8 @@ class Experiment:
             "delta": self.delta,
             "threshold": self.threshold,
             "rule": None if callable(self.rule) else self.rule,
-            "memory": self._memory.tolist(),
-            "notes": self._notes,
+            "memory": self._chooser.memory.tolist(),
+            "notes": getattr(self._chooser, "notes", {}),
             "pending": self._pending.tolist(),
             "verdict": self._verdict,
             "generator": generator | {"state": {k: hex(v) for k, v in generator["state"].items()}},
@@ -173,8 +173,10 @@ class Experiment:
         settings = {"delta": state["delta"], "threshold": state["threshold"]}
         seen = states.unpack(state["observations"])
         self = cls(seen, state["names"], rule=rule or state["rule"], **settings)
-        self._memory, self._pending = (np.array(state[key], float) for key in ("memory", "pending"))
-        self._notes, self._verdict, generator = state["notes"], state["verdict"], state["generator"]
+        self._chooser.memory[:], self._pending[:] = state["memory"], state["pending"]
+        if callable(rule):
+            self._chooser.notes = state["notes"]
+        self._verdict, generator = state["verdict"], state["generator"]
         words = {key: int(word, 16) for key, word in generator["state"].items()}
         self._rng.bit_generator.state = generator | {"state": words}
         return self
@@ -184,42 +186,39 @@ class Experiment:
         return f"Experiment({self.counts.sum():,} samples, {status}, answer {self.answer!r})"
 
     @property
-    def _query(self) -> Any:
-        return getattr(self._seen, "query", None)
-
-    @property
     def _warming(self) -> bool:
         return bool(self._seen.counts.min() < self._seen.warm_up)
 
-    def _assemble(self) -> tuple[Any, Any]:
-        return assemble(self.rule, self._seen, Setting(self._query, self.delta, self.threshold))
+    def _current_board(self) -> Any:
+        """The board, holding just the outcomes that were told."""
+        if self._stale:
+            refill(self._board, self._seen)
+            self._stale = False
+        return self._board
 
     def _plan(self, arms: Ints, context: int | None) -> None:
-        chooser, board = self._assemble()
+        board, self._stale = self._current_board(), True
         if context is not None:
             board.context = context
         board.counts[:] += self._pending
         board.now["t"] += self._pending.sum()
-        chooser.memory[:] = self._memory
-        if isinstance(chooser, Custom):
-            chooser.notes = self._notes
         plan = loop.compiled_plan if isinstance(board, Board) else loop.plan
-        plan(chooser, board, arms, self._rng)
-        self._memory, self._notes = chooser.memory, getattr(chooser, "notes", {})
+        plan(self._chooser, board, arms, self._rng)
 
     def _judge(self) -> None:
-        if not self.done:
+        if not self.done and self._may_stop():
             found = self.evidence
-            if found.stop if self.threshold == "mixture" else self._passes_published():
+            if found.stop or self.threshold != "mixture":
                 self._verdict = found.answer
 
-    def _passes_published(self) -> bool:
-        if self._warming:
-            return False
-        board = self._assemble()[1]
-        board = Bridge(board) if isinstance(board, Board) else board
+    def _may_stop(self) -> bool:
+        """Ask the board, which looks at C_x first; unless only the evidence can tell."""
+        proven = self.threshold == "mixture"
+        if self._warming or (proven and not isinstance(self._seen, ArmObservations)):
+            return proven
+        board = bridged(self._current_board())
         board.lay()
-        return bool(board.stops(make_watch(board, self._query, self.threshold, self.delta)))
+        return bool(board.stops(self._watch))
 
     def _release(self, indices: list[int]) -> None:
         told = np.bincount(np.array(indices, int), minlength=len(self._pending))

@@ -87,7 +87,7 @@ class Duelling(Design):
         self.arms, self.record, self.pairs, self.seen = arms, record, record.pairs, arms.n > 0
         i, j = self.pairs.T
         record.add_totals(i, j, arms.wins[i, j], arms.wins[j, i], arms.ties[i, j])
-        self.counts, record.names = record.counts, tags(len(arms.names))
+        self.counts = record.counts
         self.costs = None if costs is None else costs[self.pairs].sum(axis=1)
         self.decisive = (arms.wins.sum() + 1) / (self.counts.sum() + 1)
         self.piece = pieces(len(arms.names), self.pairs[self.counts > 0])
@@ -102,7 +102,7 @@ class Duelling(Design):
         return [f"No duel links the groups {listing(groups, 4)}: the next duels must cross them."]
 
     def verdict(self, query: Query, delta: float) -> Verdict:
-        found = self.record.evidence(delta)
+        found = self.record.evidence(delta, tags(len(self.means)))
         if found.answer != query.lead(self.means) or self.piece.any():
             return Verdict(-math.inf, query.ranked(self.means).tolist())
         return read_evidence(found)

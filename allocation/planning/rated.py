@@ -33,11 +33,10 @@ class Rated(Independent):
         assert self.arms.laws is not None
         assert self.arms.bounds is not None
         record = BoundedObservations(len(self.means), self.arms.bounds, query)
-        record.names = tags(len(self.means))
         values, counts = self.arms.laws
         for arm, row in enumerate(counts):
             record.add_totals(arm, values, row)
-        found = record.evidence(STAKE * delta)
+        found = record.evidence(STAKE * delta, tags(len(self.means)))
         by_laws = Verdict(found.margin / TOLL, read_evidence(found).doubtful)
         return (
             by_laws

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from allocation import models, queries, validation
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.compiled import inlined
-from allocation.interface import Evidence, Floats, Observations
+from allocation.interface import Evidence, Floats, Names, Observations
 from allocation.models import Arms, Gaussian, GaussianUnknownSd, Poisson
 from allocation.stopping.verdicts import evidence, open_query
 
@@ -114,7 +114,7 @@ class ArmObservations(Observations):
         family = model.family("fixed-confidence")
         return ArmPitfalls(family, model.means, self.query, self.query.lead(model.means))
 
-    def evidence(self, delta: float, names: Any = None) -> Evidence:
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
         found = evidence(self.fitted(), self.query, self.counts, delta, names)
         return found if self.counts.any() else dataclasses.replace(found, answer=None)
 

@@ -45,14 +45,12 @@ class Saved(Observations):
     parts: Sequence[ArmObservations] = ()
     """Any records of independent arms within."""
     by_arm = False
-    names: Names = None
-    """Set these to have them in `Evidence.rivals`."""
 
     opened = staticmethod(open_query)
 
     def __init__(self, actions: int, /, **design: Any) -> None:
         self.counts, self.design = np.zeros(actions), design
-        self.query: Any = design.get("query")
+        self.query = design.get("query")
 
     def checked(self, action: Any) -> int:
         return validation.integer("action", action, 0, len(self.counts) - 1)
@@ -102,13 +100,13 @@ class Record(Saved):
     def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
         """The pitfalls of the answer so far, and by how many nats each is ruled out."""
 
-    def evidence(self, delta: float) -> Evidence:
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
         if (weighed := self.margins(validation.number("delta", delta, validation.RISK))) is None:
             return Evidence(None, -math.inf, ())
         pitfalls, margins = weighed
         margins = np.where(np.isnan(margins), -np.inf, margins)
         left = np.argsort(margins, kind="stable")[: min(np.count_nonzero(margins < 0), MOST_RIVALS)]
-        rivals = tuple(pitfalls.describe(x, self.names) for x in left.tolist())
+        rivals = tuple(pitfalls.describe(x, names) for x in left.tolist())
         return Evidence(pitfalls.answer, float(margins.min(initial=np.inf)), rivals)
 
 

@@ -152,9 +152,9 @@ class ContextObservations(Saved):
         parts = [part.estimate() for part in self.parts]
         return None if any(part is None for part in parts) else self.blank.in_each(parts)
 
-    def evidence(self, delta: float) -> Evidence:
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
         delta = validation.number("delta", delta, validation.RISK)
-        each = [part.evidence(delta / len(self.parts), self.names) for part in self.parts]
+        each = [part.evidence(delta / len(self.parts), names) for part in self.parts]
         answers, order = [e.answer for e in each], np.argsort([e.margin for e in each]).tolist()
         rivals = tuple(f"in context {c}, {rival}" for c in order for rival in each[c].rivals)
         return Evidence(None if None in answers else answers, each[order[0]].margin, rivals)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Evidence, Floats, Objective, Pitfalls
+from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.queries import BestArm
 from allocation.structured.base import Saved, Structured, is_right, shaped
@@ -108,8 +108,8 @@ class CostObservations(Saved):
     def costs(self) -> Floats:
         return _prices(self.cost, self.usual, self.parts[0].fitted().means)
 
-    def evidence(self, delta: float) -> Evidence:
-        return self.parts[0].evidence(delta, self.names)
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
+        return self.parts[0].evidence(delta, names)
 
 
 def frontier(

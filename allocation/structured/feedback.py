@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Evidence, Floats, Objective, Pitfalls
+from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.structured.base import Saved, Structured, is_right, shaped
 from allocation.structured.cells import blank, checked_arms, empty_record
@@ -73,8 +73,8 @@ class FeedbackObservations(Saved):
         pitfalls = self.parts[0].estimate()
         return None if pitfalls is None else _through(pitfalls, self.graph)
 
-    def evidence(self, delta: float) -> Evidence:
-        return self.parts[0].evidence(delta, self.names)
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
+        return self.parts[0].evidence(delta, names)
 
 
 def _through(pitfalls: Any, graph: Floats) -> Combined:

@@ -66,7 +66,7 @@ class _Rivals(Payoffs):
 
 
 class HypothesesObservations(Record):
-    """Outcomes, read against each row of a table. `names` are those of the hypotheses."""
+    """Outcomes, read against each row of a table. Its evidence takes the hypotheses' names."""
 
     def __init__(self, table: Arms) -> None:
         self.table, self.family = _checked(table), table.row(0).family("fixed-confidence")

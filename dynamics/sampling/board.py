@@ -92,30 +92,40 @@ def make_board(seen: ArmObservations, caution: float) -> Board:
     if law:  # the two share one sd, which `refit` may write to
         law = law._replace(sd=law.sd.copy())
         family = family._replace(sd=law.sd)
-    now = np.zeros(1, NOW)
-    now["t"] = seen.counts.sum()
     floats: dict[str, Any] = {
         name: np.zeros(room) for name in ("values", "levels", "owns", "scores", "weights")
     }
-    floats |= {name: getattr(seen, name).copy() for name in ("counts", "sums", "squares")}
-    return Board(
+    floats |= {
+        name: np.zeros(arms) for name in ("counts", "sums", "squares", "means", "cautions", "spare")
+    }
+    board = Board(
         family,
         law,
         shape,
         seen.warm_up,
         caution,
-        now,
-        means=model.means.copy(),
-        cautions=np.zeros(arms),
+        np.zeros(1, NOW),
         links=np.zeros(arms, LINK),
-        standing=layouts.standing(seen.query.ranked(model.means)),
-        spare=np.zeros(arms),
+        standing=layouts.standing(np.arange(arms)),
         terms=np.zeros(2 * arms, TERM),
         chained=np.zeros(2 * arms, bool),
         rows=np.zeros(room, ROW),
         lowest=np.zeros(room // BLOCK + 1, int),
         **floats,
     )
+    refill(board, seen)
+    return board
+
+
+@generic
+def refill(board: Board, seen: ArmObservations) -> None:
+    """Start again from a copy of these observations. It is for Python alone to call."""
+    model = seen.fitted()
+    board.counts[:], board.sums[:], board.squares[:] = seen.counts, seen.sums, seen.squares
+    board.means[:], board.standing.order[:] = model.means, seen.query.ranked(model.means)
+    board.now[0]["t"], board.now[0]["fed"] = seen.counts.sum(), 0.0
+    if board.law:
+        board.law.sd[:] = model.law().sd
 
 
 @generic

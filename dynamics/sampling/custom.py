@@ -79,3 +79,8 @@ class Bridge:
     observe, expect = _compiled(boards.observe), _compiled(boards.expect)
     selection, stops = _compiled(boards.selection), _compiled(watch.stops)
     lay, conclude = _compiled(boards.lay), _compiled(loop.conclude)
+
+
+def bridged(board: Any) -> Any:
+    """Any board, as one whose steps are its own methods."""
+    return Bridge(board) if isinstance(board, Board) else board

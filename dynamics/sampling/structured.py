@@ -39,11 +39,15 @@ class PlainBoard:
     """The context at hand, if contexts arrive by themselves and the caller has seen this one."""
 
     def __init__(self, seen: Observations) -> None:
-        self.start, self.now = seen, np.zeros(1, NOW)
+        self.now = np.zeros(1, NOW)
         self.sums = self.squares = np.full(len(seen.counts), math.nan)
         self.spare = np.zeros(len(seen.counts))
         self.verdict: Answer | None = None
         self._places: dict[str, int] = {}
+        self.refill(seen)
+
+    def refill(self, seen: Observations) -> None:
+        self.start = seen
         self.begin(None, None)
 
     def begin(self, world: Any, rng: Any) -> None:
@@ -115,20 +119,16 @@ class PlainBoard:
         answer = getattr(self.pitfalls, "answer", None) if self.verdict is None else self.verdict
         if answer is None or not world.answers:
             return False
-        return answer in world.answers or world.model.is_right(self._query, answer)
+        return answer in world.answers or world.model.is_right(self.seen.query, answer)
 
     def locate(self, world: PlainWorld, x: int) -> int:
         """By its words, since the order of the pitfalls can depend on the estimate."""
         if not self.pitfalls or not world.answers or self.pitfalls.answer != world.answers[0]:
             return -1
         if not self._places:
-            truth = next(world.model.pitfalls(self._query, "fixed-confidence"))
+            truth = next(world.model.pitfalls(self.seen.query, "fixed-confidence"))
             self._places = {words: place for place, words in enumerate(truth)}
         return self._places.get(self.pitfalls.describe(x), -1)
-
-    @property
-    def _query(self) -> Any:
-        return getattr(self.seen, "query", None)
 
     def _neglected(self) -> tuple[int, float]:
         """The action that most breaks dual feasibility, and the chance of turning to it.

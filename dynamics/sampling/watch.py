@@ -25,19 +25,19 @@ class Watch(NamedTuple):
 
 def make_watch(board: Any, query: Query, threshold: str, delta: float | None) -> Watch:
     """With no delta, the run never stops by itself."""
-    board = getattr(board, "board", board)  # a bridge stands for the board inside it
+    law = getattr(board, "law", None)  # only independent arms have one
     if threshold not in THRESHOLDS:
         raise ValueError(f"threshold must be one of {THRESHOLDS}, not {threshold!r}")
     kind, delta = (NEVER, 0.05) if delta is None else (THRESHOLDS.index(threshold), delta)
     arms, calibration = len(board.counts), 0.0
     if kind == KAUFMANN_KOOLEN:
-        if not isinstance(board, Board) or isinstance(board.law, UnknownSdLaw):
+        if law is None or isinstance(law, UnknownSdLaw):
             raise ValueError("kaufmann-koolen is for independent arms with one parameter each")
         union = (2, arms - 1) if board.shape.kind == layouts.BEST_ARM else (arms, 1)
         calibration = published.kaufmann_koolen(*union, delta)
-    if not isinstance(board, Board):
+    if law is None:
         return Watch(kind, delta)
-    return Watch(kind, delta, calibration, make_test(board.family, board.law, query, arms, delta))
+    return Watch(kind, delta, calibration, make_test(board.family, law, query, arms, delta))
 
 
 @generic

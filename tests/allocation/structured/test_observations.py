@@ -82,10 +82,10 @@ def test_totals_are_the_same_as_single_outcomes():
 def test_lopsided_duels(kind):
     """An item that never loses has no finite score, and one that never plays has none at all."""
     seen = kind(3)
-    seen.names = "ABC"
     seen.add_totals(0, 1, 60, 0)
     assert not seen.evidence(0.05).stop
-    assert len(seen.evidence(0.05).rivals) == 1
+    (rival,) = seen.evidence(0.05, "ABC").rivals
+    assert {"A", "B", "C"} & set(rival.split())
     seen.add_totals(2, 1, 0, 60, 5)
     assert (seen.evidence(0.05).answer, seen.evidence(0.05).stop) == (0, True)
 

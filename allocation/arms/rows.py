@@ -99,7 +99,7 @@ def evaluate(
     """The fields of a `SparseEvaluation`, and the levels.
 
     By the envelope theorem ∂_i C_x = d_i. The Hessian is −v vᵀ/f″ with v_i = d_i′, or zero if the
-    level is held at an end of its range.
+    level is held: at an end of its range, or on a kink, where the pulls on it don't balance.
     """
     values, levels = np.empty(len(rows)), np.empty(len(rows), np.complex128)
     starts = np.zeros(len(rows) + 1, np.int64)
@@ -114,15 +114,24 @@ def evaluate(
     arms = np.empty(starts[-1], np.int64)
     slopes, bends = np.empty(starts[-1]), np.empty(starts[-1])
     for x in range(len(rows)):
-        row, level, curvature = rows[x], levels[x], 0.0
+        row, level = rows[x], levels[x]
+        curvature = net = gross = 0.0
         for entry in range(starts[x], starts[x + 1]):
             place = entry - starts[x]
             term = terms[row["first"] + place - 1 if place else row["challenger"]]
             arms[entry] = term["arm"]
             slopes[entry], bends[entry], second = price(family, term, level)
-            curvature += w[term["arm"]] * second if w[term["arm"]] > 0 else 0.0
+            if w[term["arm"]] > 0:
+                pull = w[term["arm"]] * bends[entry]
+                curvature, net, gross = (
+                    curvature + w[term["arm"]] * second,
+                    net + pull,
+                    gross + abs(pull),
+                )
         free = distance(row["low"], level) > 0 and distance(level, row["high"]) > 0
-        scale = 1 / math.sqrt(curvature) if free and curvature > 0 else 0.0
+        scale = (
+            1 / math.sqrt(curvature) if free and curvature > 0 and abs(net) <= 1e-3 * gross else 0.0
+        )
         for entry in range(starts[x], starts[x + 1]):
             bends[entry] = bends[entry] * scale if scale > 0 else 0.0
     return values, starts, arms, slopes, bends, levels

@@ -11,12 +11,14 @@ from allocation import validation
 from allocation.families import Jet
 from allocation.interface import Floats
 from allocation.structured.base import shaped
+from allocation.structured.near_ties import Patch, patch
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 
 Divergence = Callable[[float, float], float]
 Sampler = Callable[[float, np.random.Generator], float]
 
 ANY = validation.Range(-math.inf, math.inf, "numbers")
+ROUGHEST = 1e-6  # the relative error that a divergence may have between near means
 EPOCH = 1.2  # the growth in an arm's count over which its threshold stays the same
 
 
@@ -28,6 +30,8 @@ class GivenKL(NamedTuple):
     high: float
     unit: float
     """The size of the gaps between means."""
+    patches: list[Patch]
+    """What stands in for the function near each arm's mean."""
 
     @staticmethod
     def interpreted() -> None:
@@ -35,6 +39,8 @@ class GivenKL(NamedTuple):
 
     def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
         point, shift = float(base + step), base - mean + step
+        if abs(shift) < self.patches[arm].radius:
+            return self.patches[arm].jet(shift)
         room = min(point - self.low, self.high - point)
         if room <= 0:
             return (
@@ -78,17 +84,25 @@ class CustomFamily(ProfiledArms):
             raise ValueError(f"divergence must be a function of two means, not {divergence!r}")
         levels, self.sampler = np.unique(self.means), draw
         unit = float(np.diff(levels).min(initial=abs(levels).max() or 1.0))
-        self.family = GivenKL(divergence, low, high, unit)
+        patches = [patch(divergence, m, unit, min(m - low, high - m)) for m in self.means.tolist()]
+        self.family = GivenKL(divergence, low, high, unit, patches)
 
     def pitfalls(self, query: Any, objective: Any) -> Any:
-        function, ends = self.family.function, (self.means.min(), self.means.max())
-        for mean in np.unique(self.means).tolist():
-            for end in ends:
-                values = [function(mean, other) for other in np.linspace(mean, end, 4).tolist()]
-                if not (abs(values[0]) <= 1e-12 and (mean == end or (np.diff(values) > 0).all())):
+        family = self.family
+        for arm, mean in enumerate(self.means.tolist()):
+            for end in {self.means.min(), self.means.max()} - {mean}:
+                steps = np.linspace(0, end - mean, 4)
+                values = [family.divergence(arm, mean, mean, step)[0] for step in steps]
+                if not (abs(family.function(mean, mean)) <= 1e-12 and (np.diff(values) > 0).all()):
                     raise ValueError(
                         f"divergence({mean:g}, other) must be 0 at {mean:g} and grow away from it"
                     )
+            radius, error, _ = family.patches[arm]
+            if error > ROUGHEST and family.unit < 4 * radius:
+                raise ValueError(
+                    f"divergence({mean:g}, other) is only good to {error:.0e} of its size near "
+                    f"{mean:g}: write it with log1p or expm1 of the difference, to keep more digits"
+                )
         return super().pitfalls(query, objective)
 
     def draw(self, action: int, rng: np.random.Generator) -> float:

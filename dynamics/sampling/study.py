@@ -116,7 +116,9 @@ class Study:
         """Roughly how long a run with equal shares would be."""
         if self.truth is None:
             return math.inf
-        rate = self.truth.rate(np.ones(self.model.actions)) / self.model.actions
+        equal, balance = np.ones(self.model.actions), self.truth.balance
+        weights = equal if balance is None else balance.settled(equal)  # a context may be rare
+        rate = self.truth.rate(weights) / weights.sum()
         return self.shortest + (10 - math.log(delta)) / rate if rate > 0 else math.inf
 
     def _parts(self) -> tuple[Any, ...]:

@@ -106,3 +106,8 @@ def test_any_right_answer_counts():
     model = al.Linear(np.eye(3), [1, 1, 0.99], 0.3)
     r = dynamics.simulate(model, al.BestK(2, 0.5), runs=10)
     assert r.correct.all()
+
+
+def test_the_default_cap_allows_for_a_rare_context():
+    model = al.Contextual(al.Gaussian([[2, 0], [0, 2]]), [0.997, 0.003])
+    assert not dynamics.simulate(model, runs=3).capped.any()

@@ -21,7 +21,6 @@ from dynamics.rest import Rest, eigenvalues, is_settled
 from dynamics.sliding import Ids
 
 TOLERANCE = validation.Range(1e-13, 1e-6, "from 1e-13 to 1e-6")
-LAWFUL = ("ids", "smoothed", "replicator")  # the kinds that keep to linear laws on the shares
 
 
 class Switch(NamedTuple):
@@ -155,8 +154,6 @@ def flow(
     landscape = Landscape(model, query, costs, objective)
     field = make_field(kind, landscape, sharpness=sharpness, beta=beta)
     if (balance := landscape.pitfalls.balance) is not None:
-        if isinstance(kind, str) and kind not in LAWFUL:
-            raise ValueError(f"the shares are not free here, so kind must be one of {LAWFUL}")
         actions = len(landscape.best)
         p0 = balance.settled(validation.weights(np.ones(actions) if p0 is None else p0, actions))
     state = starting_state(field, p0, mu0)

@@ -56,7 +56,7 @@ def counterexample(
 
     def slope(state: Floats) -> float:
         """dV/dt for each unit of distance, so that fast regions don't draw the whole search."""
-        held = field.switched(state := _clipped(state))
+        held = field.switched(state := _allowed(landscape, state))
         point = held.point(state)
         length = np.sqrt(np.concatenate(held.shares(point)) @ point.velocity**2)
         return float(np.nan_to_num(candidate.derivative(point, held) / (length + 1e-9), nan=-1e300))
@@ -69,7 +69,7 @@ def counterexample(
         minimize(lambda x: -slope(x), x, method="Nelder-Mead", options=options).x for x in ranked
     )
     for state in itertools.chain(ranked, climbed):
-        if slope(state) > 0 and (found := _confirmed(candidate, field, _clipped(state))):
+        if slope(state) > 0 and (found := _confirmed(candidate, field, _allowed(landscape, state))):
             return found
     return None
 
@@ -88,8 +88,13 @@ def _draw(rng: np.random.Generator, field: Field) -> Floats:
     return field.state(*(side + 1e-300 for side in sides))
 
 
-def _clipped(state: Floats) -> Floats:
-    return np.maximum(state - state.max(), -DEPTH)
+def _allowed(landscape: Landscape, state: Floats) -> Floats:
+    """A state near this one that is not too deep in a corner, and keeps any laws on the shares."""
+    state, arms = np.maximum(state - state.max(), -DEPTH), len(landscape.best)
+    if (balance := landscape.pitfalls.balance) is not None:
+        p = balance.settled(landscape.samples(np.exp(state[:arms])))
+        state[:arms] = np.log(landscape.spending(p))
+    return state
 
 
 def _confirmed(candidate: Candidate, field: Field, state: Floats) -> Counterexample | None:

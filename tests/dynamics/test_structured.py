@@ -111,3 +111,11 @@ def test_any_right_answer_counts():
 def test_the_default_cap_allows_for_a_rare_context():
     model = al.Contextual(al.Gaussian([[2, 0], [0, 2]]), [0.997, 0.003])
     assert not dynamics.simulate(model, runs=3).capped.any()
+
+
+def test_a_counterexample_keeps_to_the_contexts_frequencies():
+    model = al.Contextual(al.Gaussian([[1, 0, 0.3], [0, 0.5, 0.1]]), [0.8, 0.2])
+    found = dynamics.counterexample(model, function=lambda p, mu, at: p[4], samples=10)
+    assert found.p[:3].sum() == pytest.approx(0.8)
+    with pytest.raises(ValueError, match="the shares are not free"):
+        dynamics.counterexample(model, kind="greedy")

@@ -16,6 +16,8 @@ from dynamics.simulator import simulate
 Cell = tuple[str, str, float]
 """An instance's name, a rule's name, and δ or a budget."""
 
+GRID = {"model": "instances", "rule": "rules", "delta": "deltas", "budget": "budgets"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
@@ -66,14 +68,17 @@ def sweep(
         raise ValueError("instances must be a dict from names to models, and rules a list")
     if len(set(map(rule_name, rules))) < len(rules):
         raise ValueError("two rules have one name")
+    for name, instead in GRID.items():
+        if name in options:
+            raise ValueError(f"a sweep takes {instead}, not {name}")
     key, values = (
         ("delta", (0.05,) if deltas is None else deltas) if budgets is None else ("budget", budgets)
     )
     jobs: dict[Cell, dict[str, Any]] = {}
     for (name, instance), rule, value in itertools.product(instances.items(), rules, values):
-        model, query = instance if isinstance(instance, tuple) else (instance, None)
+        model, query = instance if isinstance(instance, tuple) else (instance, options.get("query"))
         job = {"model": model, "query": query, "rule": rule, key: value}
-        jobs[name, rule_name(rule), value] = job | options
+        jobs[name, rule_name(rule), value] = options | job
 
     files: dict[Cell, Path] = {}
     if folder is not None:
@@ -98,16 +103,21 @@ def _run(cell: Cell, job: dict[str, Any], threads: int | None) -> tuple[Cell, Si
 
 
 def _digest(job: dict[str, Any]) -> str:
-    """Of all that decides a result.
+    """Of all that decides a result, which includes any function in the model or the query."""
+    from joblib.hashing import NumpyHasher
 
-    A Python rule is pickled whole, unless it can be imported: then its module's source counts too.
-    """
+    class Hasher(NumpyHasher):
+        def save(self, part: Any) -> None:
+            super().save(_code(part) if inspect.isfunction(part) else part)
+
+    rule = _code(job["rule"]) if callable(job["rule"]) else job["rule"]
+    return str(Hasher().hash(job | {"rule": rule, "workers": None}))
+
+
+def _code(function: Any) -> tuple[bytes, str]:
+    """A function is pickled whole, unless it can be imported: then its module's source counts."""
     import cloudpickle
-    import joblib
 
-    rule = job["rule"]
-    if callable(rule):
-        module = inspect.getmodule(getattr(rule, "func", rule))
-        source = inspect.getsource(module) if module and module.__name__ != "__main__" else ""
-        rule = cloudpickle.dumps(rule), source
-    return str(joblib.hash(job | {"rule": rule, "workers": None}))
+    module = inspect.getmodule(getattr(function, "func", function))
+    source = inspect.getsource(module) if module and module.__name__ != "__main__" else ""
+    return cloudpickle.dumps(function), source

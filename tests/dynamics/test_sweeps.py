@@ -80,3 +80,20 @@ def test_a_dask_cluster_gives_the_same_table(tmp_path):
 def test_deltas_and_budgets_exclude_each_other():
     with pytest.raises(ValueError, match="not both"):
         dynamics.sweep(INSTANCES, deltas=[0.1], budgets=[10])
+
+
+def test_a_stored_sweep_follows_a_function_in_its_model(tmp_path):
+    def counts(prices):
+        model = {"priced": al.CostAware(al.Gaussian([1, 0]), lambda means: prices)}
+        found = dynamics.sweep(model, budgets=[60], runs=1, folder=tmp_path)
+        return found.results["priced", "kkt-ids", 60].counts[0]
+
+    assert counts([1, 100]).argmax() == counts([1, 100]).argmax() == 0
+    assert counts([100, 1]).argmax() == 1
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("option", [{"delta": 0.2}, {"rule": "uniform"}, {"budget": 10}])
+def test_an_option_may_not_override_the_grid(option):
+    with pytest.raises(ValueError, match="a sweep takes"):
+        dynamics.sweep(INSTANCES, **option)

@@ -1,5 +1,6 @@
 """Arms that were compared two at a time."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -102,7 +103,9 @@ class Duelling(Design):
         return [f"No duel links the groups {listing(groups, 4)}: the next duels must cross them."]
 
     def verdict(self, query: Query, delta: float) -> Verdict:
-        found = self.record.evidence(delta, tags(len(self.means)))
+        record = copy.copy(self.record)
+        record.query = query  # which may have a tolerance that the record's has not
+        found = record.evidence(delta, tags(len(self.means)))
         if found.answer != query.lead(self.means) or self.piece.any():
             return Verdict(-math.inf, query.ranked(self.means).tolist())
         return read_evidence(found)

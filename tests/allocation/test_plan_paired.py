@@ -112,3 +112,11 @@ def test_the_next_duels_cross_separate_groups(model):
     assert "('A' and 'B') and ('C' and 'D')" in plan.notes[0]
     assert sum(duel.next for duel in plan.duels) == 20
     assert sum(duel.next for duel in plan.duels if duel.first < "C" <= duel.second) >= 15
+
+
+def test_a_tolerance_for_duels_stops_as_that_epsilon_would():
+    table = duels(("A", "B", 5170, 4830), ("A", "C", 9000, 1000), ("B", "C", 9000, 1000))
+    offered = al.plan(table).tolerances
+    asked = [al.plan(table, al.BestArm(each.epsilon), forecast=False) for each in offered]
+    assert [each.stop for each in offered] == [plan.stop for plan in asked]
+    assert offered[-1].stop

@@ -32,11 +32,6 @@ def read_table(source: Any, decimal: str | None = None, sheet: str | None = None
     return without_totals(replace(table, decimal=DecimalMark(decimal) if decimal else None))
 
 
-def parse_table(text: str, decimal: str | None = None) -> Table:
-    """Read a table from text."""
-    return read_table(io.BytesIO(text.encode()), decimal)
-
-
 def _read_file(file: BinaryIO, sheet: str | None) -> Table:
     if not file.seekable():
         file = io.BytesIO(file.read(MAX_MEGABYTES * 10**6 + 1))

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 
 from allocation.tables import formats
-from allocation.tables.reading import parse_table, read_table
+from allocation.tables.reading import read_table
+from tests.tables import parse_table
 
 FRAME = pd.DataFrame({"arm": ["007", "NA", "1.10"], "y": [1.5, None, 2], "ok": [True, False, True]})
 CELLS = {"arm": ["007", "NA", "1.10"], "y": ["1.5", "", "2"], "ok": ["true", "false", "true"]}

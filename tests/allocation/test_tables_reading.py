@@ -3,7 +3,8 @@
 import pytest
 
 from allocation.tables.limits import MAX_MEGABYTES
-from allocation.tables.reading import BLOCK, parse_table, read_table
+from allocation.tables.reading import BLOCK, read_table
+from tests.tables import parse_table
 
 CLEAN = "arm,n,wins\nCafé,10,3\nTea,20,5\n"
 CELLS = {"arm": ["Café", "Tea"], "n": ["10", "20"], "wins": ["3", "5"]}

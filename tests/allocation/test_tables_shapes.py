@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from allocation.tables.guessing import choose_shape
 from allocation.tables.hints import Hints
 from allocation.tables.pooling import Allowed
-from allocation.tables.reading import parse_table
 from allocation.tables.summary import pool
+from tests.tables import parse_table
 
 
 def shape_of(rows, **hints):

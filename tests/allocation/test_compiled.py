@@ -83,4 +83,6 @@ def test_the_same_source_runs_uncompiled(copy):
 
 def test_importing_loads_nothing_heavy(copy):
     loaded = run("import allocation, sys; print(*sys.modules)", copy).split()
-    assert not {"torch", "cvxpy", "pandas", "matplotlib", "typer"} & set(loaded)
+    assert not {"torch", "cvxpy", "pandas", "matplotlib", "typer", "allocation.planning"} & set(
+        loaded
+    )

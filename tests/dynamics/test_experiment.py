@@ -211,3 +211,21 @@ def test_a_failed_save_leaves_the_last_one(tmp_path, monkeypatch):
         experiment.save(tmp_path / "state")
     assert os.listdir(tmp_path) == ["state"]
     assert Experiment.load(tmp_path / "state").counts.sum() == 0
+
+
+@pytest.mark.parametrize(
+    "query", [al.BestArm(0.05), al.Subset(2), al.AnyBelow(0.6), al.Threshold(0.6)], ids=str
+)
+@pytest.mark.parametrize("model", [al.Bernoulli(RATES), al.GaussianUnknownSd(RATES, 0.2)], ids=str)
+def test_it_is_done_just_when_the_evidence_first_says_stop(model, query):
+    experiment, rng = Experiment(model, query=query, seed=0), np.random.default_rng(0)
+    while not experiment.done:
+        arm = experiment.ask()
+        experiment.tell(arm, model.draw(arm, rng))
+        assert experiment.done == experiment.evidence.stop
+
+
+def test_one_arm_can_settle_it_before_the_others_have_data():
+    experiment = Experiment(al.Bernoulli, 3, al.AnyBelow(0.5))
+    experiment.tell([0] * 30, [0] * 30)
+    assert experiment.done

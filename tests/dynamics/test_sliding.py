@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
 from scipy.special import rel_entr
 
@@ -131,3 +132,28 @@ def test_a_start_on_a_face_that_it_can_leave():
     f = dynamics.flow(al.Gaussian([1, 0]), p0=[1, 0], horizon=3)
     assert_allclose(f.p[:, 0], 0.5 + 0.5 * np.exp(-2 * f.t), rtol=0, atol=1e-8)
     assert dynamics.flow(al.Bernoulli([0.5, 0.4, 0.3]), p0=[0, 0, 1]).rest.optimal
+
+
+def test_the_path_is_scipys_between_switches():
+    f = dynamics.flow(*LEAVING, p0=LEAVING_START, horizon=2)
+    for first, second in itertools.pairwise(f.switches):
+        rows, active = np.flatnonzero((first.t <= f.t) & (f.t <= second.t)), list(first.active)
+
+        def field(_, p, active=active):
+            h = f.pitfalls.evaluate(p).selection[active]
+            mu = np.linalg.solve(h / p @ h.T, np.ones(len(h)))
+            return mu / mu.sum() @ h - p
+
+        options = {"t_eval": f.t[rows], "method": "Radau", "rtol": 1e-11, "atol": 1e-13}
+        theirs = solve_ivp(field, (first.t, second.t), f.p[rows[0]], **options)
+        assert_allclose(f.p[rows], theirs.y.T, rtol=1e-8)
+
+
+def test_an_interpreted_model_takes_the_compiled_path():
+    arms, query = LEAVING
+    compiled, interpreted = (
+        dynamics.flow(model, query, p0=LEAVING_START, horizon=2)
+        for model in (arms, al.Linear(np.eye(5), arms.means, arms.sd))
+    )
+    assert_allclose(interpreted.p[-1], compiled.p[-1], rtol=1e-8)
+    assert_allclose(*([s.t for s in f.switches] for f in (interpreted, compiled)), atol=1e-8)

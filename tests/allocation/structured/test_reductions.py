@@ -13,6 +13,10 @@ PAIRWISE += [al.BeatsControl(2), al.Threshold(0.5)]
 QUERIES = [*PAIRWISE, al.Subset(2), al.AllGood(0.3), al.Closest(0.5), al.AnyBelow(0.3)]
 
 
+def poisson(mean, other):
+    return mean * np.log(mean / other) - mean + other
+
+
 def assert_same(structured, plain, shares=True):
     assert structured.gamma == pytest.approx(plain.gamma, rel=1e-7)
     if shares:
@@ -101,11 +105,30 @@ def test_a_slow_chain_gives_evidence_slowly():
 
 @pytest.mark.parametrize("query", [al.BestArm(), al.AllGood(0.3), al.Threshold(0.5)], ids=str)
 def test_a_family_given_by_its_divergence(query):
-    def poisson(mean, other):
-        return mean * np.log(mean / other) - mean + other
-
     own = al.CustomFamily(MEANS, poisson, (0, np.inf))
     assert_same(al.solve(own, query), al.solve(al.Poisson(MEANS), query))
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-8])
+def test_a_divergence_that_loses_its_digits_at_a_near_tie(gap):
+    for means, query in ([3, 3 - gap, 1], al.Ranking()), ([3, 1], al.Threshold(3 - gap)):
+        own, plain = al.CustomFamily(means, poisson, (0, np.inf)), al.Poisson(means)
+        assert al.solve(own, query).gamma / al.solve(plain, query).gamma == pytest.approx(1, 1e-8)
+
+
+def test_a_divergence_that_is_not_a_polynomial_near_its_mean():
+    def laplace(mean, other):
+        return abs(other - mean) + np.expm1(-abs(other - mean))
+
+    for gap in 1, 1e-2:  # by symmetry the two meet halfway
+        found = al.solve(al.CustomFamily([gap, 0], laplace))
+        assert found.gamma / laplace(0, gap / 2) == pytest.approx(1, 1e-8)
+
+
+def test_a_divergence_with_too_few_digits_is_refused():
+    own = al.CustomFamily([3, 2.99], lambda *pair: round(poisson(*pair), 6), (0, np.inf))
+    with pytest.raises(ValueError, match="only good to"):
+        al.solve(own)
 
 
 @pytest.mark.parametrize("arms", [al.Gaussian(MEANS, SD), al.Bernoulli([1, 0.7, 0.5, 0])], ids=str)

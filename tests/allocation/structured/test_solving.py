@@ -76,3 +76,13 @@ def test_random_instances_are_certified(kind, seed):
 def test_instances_that_once_failed(kind, seed):
     model, query, options = instance(kind, seed)
     assert al.solve(model, query, **options).gap <= 1e-8
+
+
+@pytest.mark.parametrize("second", np.linspace(0.1, 0.4, 7))
+def test_a_level_that_rests_on_a_constant_arm_has_no_curvature(second):
+    """The constant arm has the weight not to move, so C is linear: the other pays to reach it."""
+    model = al.Bounded([0, 0.6, 1], [[0, 1, 0], [1 - second, 0, second]])
+    pitfalls, p = al.pitfalls(model), np.array([0.95, 0.05])
+    at = pitfalls.evaluate(p)
+    assert_allclose(pitfalls.evaluate([0.95, 0.06]).gradients, at.gradients, atol=1e-10)
+    assert_allclose(at.hessian(np.ones(1)), 0, atol=1e-10)

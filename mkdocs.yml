@@ -1,0 +1,94 @@
+site_name: pure-exploration
+site_description: Where should the next samples go, and how many will it take to be sure?
+site_dir: dist/site
+exclude_docs: "*.py*"
+use_directory_urls: false # so that the pages also open from disk
+
+nav:
+  - Home: index.md
+  - Tutorials:
+      - tutorial.md
+      - tutorial-live.md
+      - tutorial-theory.md
+      - tutorial-figure.md
+      - tutorial-learned.md
+  - Look up:
+      - Decide from data:
+          - The allocate command: command-line.md
+          - files.md
+          - planning.md
+          - experiments.md
+          - stopping.md
+      - Solve a problem:
+          - Solving: solving.md
+          - structured.md
+          - costs.md
+          - own-problems.md
+      - Study an algorithm:
+          - Flows: flows.md
+          - Lyapunov functions: lyapunov.md
+          - simulating.md
+          - Structured sampling: structured-sampling.md
+          - plots.md
+      - Train an explorer:
+          - learned.md
+          - Tasks: learned-tasks.md
+          - Method and settings: learned-method.md
+  - Check our claims:
+      - benchmarks.md
+      - Structured models: structured-benchmarks.md
+      - Learned explorers: learned-results.md
+      - cross-check.md
+      - peers.md
+  - Change the code:
+      - architecture.md
+      - method.md
+  - API:
+      - allocation: api/allocation.md
+      - dynamics: api/dynamics.md
+      - learned: api/learned.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # the default fonts come from another host
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs]
+
+extra_css: [wide.css]
+
+markdown_extensions:
+  - pymdownx.betterem:
+      smart_enable: all # the stars of p* and Γ* are not emphasis
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_options: # one entry may describe several parameters
+              warn_missing_types: false
+              warn_unknown_params: false
+            docstring_section_style: list
+            extensions: [docs/api/fences.py]
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_attribute_values: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+            show_symbol_type_toc: true

@@ -110,6 +110,8 @@ STAND_INS = {
     r"pip install .*": check_extras,  # needs the network
     r"torchrun .*": parse_torchrun,  # needs a device for each process
     r"icpe train .*rounds=800.*": parse_options,  # takes minutes
+    # These take minutes too: the whole group, or an experiment at full size.
+    r"python -m experiments (all .*|(?!.*--quick).+)": parse_options,
     r"mkdocs build": None,  # test_site.py builds it outside the clone
 }
 

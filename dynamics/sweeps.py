@@ -21,6 +21,8 @@ GRID = {"model": "instances", "rule": "rules", "delta": "deltas", "budget": "bud
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
+    """A simulation for each instance, rule, and δ or budget."""
+
     results: dict[Cell, Simulation]
 
     def table(self) -> Any:

@@ -38,6 +38,8 @@ class Effort:
 
 @dataclass(frozen=True, repr=False)
 class Agent:
+    """A trained explorer. `start` runs it on a real problem, and `evaluate` on its task."""
+
     explorer: Explorer
     effort: Effort
     calibration: Calibration | None = None  # None under a fixed budget
@@ -159,6 +161,7 @@ def presets() -> list[str]:
 
 
 def pretrained(name: str, *, device: str | torch.device = "cpu") -> Agent:
+    """One of the `presets`."""
     if name not in presets():
         raise ValueError(f"there is no trained agent {name!r}, only {listing(presets(), 40)}")
     return load(SHELF / f"{name}.safetensors", device=device)

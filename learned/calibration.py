@@ -26,6 +26,8 @@ class Frontier:
 
 @dataclass(frozen=True)
 class Calibration:
+    """A stopping level, and the accuracy that was proved for it."""
+
     delta: float
     level: float
     bound: float  # with 95% confidence, the accuracy over the prior is at least this

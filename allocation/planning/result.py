@@ -49,6 +49,8 @@ class Tolerance:
 
 @dataclass(frozen=True, repr=False)
 class Plan:
+    """What the results so far settle, and where the next samples should go."""
+
     answer: list[str] | bool | None
     """The answer so far. A tie has none."""
     stop: bool | None

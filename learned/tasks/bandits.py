@@ -112,6 +112,8 @@ class Bandit(Task):
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianBandit(Bandit):
+    """Gaussian arms that share a known `sd`."""
+
     sd: float = 1.0
 
     def __post_init__(self) -> None:
@@ -134,6 +136,8 @@ class GaussianBandit(Bandit):
 
 @dataclass(frozen=True, kw_only=True)
 class BernoulliBandit(Bandit):
+    """Arms that give 0 or 1."""
+
     prior: Prior = field(default_factory=Uniform)
 
     def __post_init__(self) -> None:

@@ -11,6 +11,8 @@ from allocation.validation import FINITE, POSITIVE, number
 
 
 class Prior(ABC):
+    """A law for the arms' means."""
+
     @abstractmethod
     def draw(self, count: int, arms: int, device: torch.device) -> Tensor:
         """Means, as (count, arms)."""
@@ -27,6 +29,8 @@ class Prior(ABC):
 
 @dataclass(frozen=True)
 class Uniform(Prior):
+    """Means that are uniform between `low` and `high`."""
+
     low: float = 0.0
     high: float = 1.0
 
@@ -48,6 +52,8 @@ class Uniform(Prior):
 
 @dataclass(frozen=True)
 class Normal(Prior):
+    """Means from a normal law."""
+
     mean: float = 0.0
     sd: float = 1.0
 
@@ -65,6 +71,8 @@ class Normal(Prior):
 
 @dataclass(frozen=True)
 class Beta(Prior):
+    """Means with a density proportional to x^(a−1) (1−x)^(b−1)."""
+
     a: float
     b: float
 

@@ -38,6 +38,8 @@ class Effort:
 
 @dataclass(frozen=True, repr=False)
 class Agent:
+    """A trained explorer. `start` runs it on a real problem, and `evaluate` on its task."""
+
     explorer: Explorer
     effort: Effort
     calibration: Calibration | None = None  # None under a fixed budget
@@ -93,7 +95,8 @@ class Agent:
         if self.plan.delta is None:
             raise ValueError("an agent with a fixed budget has no stopping level")
         task = self.task.split("calibration")
-        return trace_frontier(self._play(task, episodes, seed, "calibration"))
+        played = self._play(task, episodes, seed, "calibration")
+        return trace_frontier(played.margins, played.verdicts)
 
     def calibrated(self, delta: float, episodes: int | None = None, *, seed: int = 0) -> "Agent":
         """The same networks, stopping as early as a proof of accuracy 1 − δ allows."""
@@ -158,6 +161,7 @@ def presets() -> list[str]:
 
 
 def pretrained(name: str, *, device: str | torch.device = "cpu") -> Agent:
+    """One of the `presets`."""
     if name not in presets():
         raise ValueError(f"there is no trained agent {name!r}, only {listing(presets(), 40)}")
     return load(SHELF / f"{name}.safetensors", device=device)

@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 from allocation import validation
 from allocation.balance import Balance
 from allocation.errors import TieError
-from allocation.interface import Evidence, Floats, Objective, Pitfalls
+from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.queries import BestArm
 from allocation.structured.base import (
-    Names,
     Record,
     Saved,
     Structured,
@@ -149,17 +148,13 @@ class ContextObservations(Saved):
         super().__init__(self.blank.actions, arms=arms, query=query, **design)
         self.arrivals, self.parts = self.blank.arrivals, self._empty_parts()
 
-    def add(self, action: int, outcome: Any) -> None:
-        self.add_all([(*divmod(self.checked(action), len(self.parts[0].counts)), outcome)])
-        self.counts[action] += 1
-
     def estimate(self) -> Pitfalls | None:
         parts = [part.estimate() for part in self.parts]
         return None if any(part is None for part in parts) else self.blank.in_each(parts)
 
-    def evidence(self, delta: float) -> Evidence:
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
         delta = validation.number("delta", delta, validation.RISK)
-        each = [part.evidence(delta / len(self.parts), self.names) for part in self.parts]
+        each = [part.evidence(delta / len(self.parts), names) for part in self.parts]
         answers, order = [e.answer for e in each], np.argsort([e.margin for e in each]).tolist()
         rivals = tuple(f"in context {c}, {rival}" for c in order for rival in each[c].rivals)
         return Evidence(None if None in answers else answers, each[order[0]].margin, rivals)

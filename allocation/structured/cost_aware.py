@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Evidence, Floats, Objective, Pitfalls
+from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.queries import BestArm
 from allocation.structured.base import Saved, Structured, is_right, shaped
@@ -102,18 +102,14 @@ class CostObservations(Saved):
         super().__init__(arms.actions, arms=arms, cost=cost, usual=usual, query=query)
         self.cost, self.usual, self.parts = cost, usual, [empty_record(arms, as_query(query))]
 
-    def add(self, action: int, outcome: Any) -> None:
-        self.add_all([(0, self.checked(action), outcome)])
-        self.counts[action] += 1
-
     def estimate(self) -> Pitfalls | None:
         return self.parts[0].estimate()
 
     def costs(self) -> Floats:
         return _prices(self.cost, self.usual, self.parts[0].fitted().means)
 
-    def evidence(self, delta: float) -> Evidence:
-        return self.parts[0].evidence(delta, self.names)
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
+        return self.parts[0].evidence(delta, names)
 
 
 def frontier(

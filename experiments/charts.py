@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from allocation import style
@@ -47,19 +48,29 @@ def against_targets(claims: Sequence[Claim], figure: Figure) -> None:
     for verdict, number in LOOKS.items():
         rows = [row for row, claim in enumerate(claims) if claim.verdict == verdict]
         if rows:
-            rooms = ([_room(claims[row], end) for end in claims[row].measured] for row in rows)
-            dots(ax, rows, [Estimate(r[0], min(r), max(r)) for r in rooms], number, verdict)
+            dots(ax, rows, [_rooms(claims[row]) for row in rows], number, verdict)
     ax.axvline(1, color=style.DARK, linestyle="-", lw=0.6)
-    ax.set(xscale="log", ylim=(len(claims) - 0.4, -0.6), xlabel="factor to spare (1 is the target)")
+    ax.set(xscale="log", ylim=(len(claims) - 0.4, -0.6))
+    ax.set_xlabel(f"factor to spare: 1 is the target, and {REACH:g} the most shown")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2 else (1,)))
     ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter("{x:g}" if np.ptp(np.log10(ax.get_xlim())) < 1 else "")
+    ax.xaxis.set_minor_formatter("")
     ax.grid(axis="y", color=style.FAINT, lw=0.4)
-    works = [textwrap.shorten(claim.work, 64, placeholder="…") for claim in claims]
+    works = [textwrap.shorten(claim.work, 72, placeholder="…") for claim in claims]
     results = [f"{claim.result.partition(' (')[0]}  [{claim.target}]" for claim in claims]
     for side, labels in (ax, works), (ax.secondary_yaxis("right"), results):
         side.set_yticks(range(len(claims)), labels, parse_math=False, fontsize="x-small")
         side.tick_params("y", length=0)
     figure.legend(loc="outside upper center", ncols=len(LOOKS))
+
+
+def _rooms(claim: Claim) -> Estimate:
+    """The factor to spare, and its range over the interval. It may peak inside."""
+    mean, low, high = claim.measured
+    interval = np.linspace(low, high, 50).tolist() if 0 < high - low < math.inf else [low, high]
+    rooms = [_room(claim, value) for value in (mean, *interval)]
+    return Estimate(rooms[0], min(rooms), max(rooms))
 
 
 def _room(claim: Claim, value: float) -> float:

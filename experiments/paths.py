@@ -28,7 +28,7 @@ LONG, SHOWN = 10**6, "Bernoulli best arm"
 
 
 def measure(lab: Lab) -> dict[str, Any]:
-    names, runs = lab.size((list(CASES), 24), ([SHOWN, "Gaussian best k"], 16))
+    names, runs = lab.size((list(CASES), 24), ([SHOWN, "Gaussian threshold"], 16))
     return {name: lab.step(name, follow, CASES[name], runs, lab.seed_for(name)) for name in names}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import AutoLocator, LogLocator
 from numpy.typing import ArrayLike
 
 from allocation import style
@@ -53,7 +53,8 @@ def against_targets(claims: Sequence[Claim], figure: Figure) -> None:
     ax.set(xscale="log", ylim=(len(claims) - 0.4, -0.6))
     ax.set_xlabel(f"factor to spare: 1 is the target, and {REACH:g} the most shown")
     decades = np.ptp(np.log10(ax.get_xlim()))
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2 else (1,)))
+    steps = LogLocator(subs=(1, 2, 5) if decades < 2 else (1,))
+    ax.xaxis.set_major_locator(steps if decades > 0.7 else AutoLocator())
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter("")
     ax.grid(axis="y", color=style.FAINT, lw=0.4)

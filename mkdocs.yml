@@ -35,9 +35,12 @@ nav:
           - Tasks: learned-tasks.md
           - Method and settings: learned-method.md
   - Check our claims:
+      - Gallery: gallery.md
+      - reproducing.md
       - benchmarks.md
       - Structured models: structured-benchmarks.md
       - Learned explorers: learned-results.md
+      - Against the optimum: learned-comparison.md
       - cross-check.md
       - peers.md
   - Change the code:

@@ -5,16 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
-from dynamics.simulation import Estimate
+from dynamics.simulation import Estimate, average
 
 
 def mean(values: ArrayLike) -> Estimate:
-    """With Student's interval."""
-    values = np.asarray(values, dtype=float)
-    runs = len(values)
-    return _around(values.mean(), stdtrit(runs - 1, 0.975) * values.std(ddof=1) / math.sqrt(runs))
+    return average(np.asarray(values, dtype=float))
 
 
 def scaled(estimate: Estimate, factor: float) -> Estimate:

@@ -24,7 +24,7 @@ DELTAS, CAP = (0.9, 0.7, 0.5, 0.3, 0.1), 1000  # of kkt-ids
 
 
 def measure(lab: Lab) -> dict[str, Any]:
-    shelf, episodes = agents.presets("magic"), lab.size(20_000, 4000)
+    shelf, episodes = agents.presets("magic"), lab.size(100_000, 4000)
     rows = [
         {"name": name, "rule": agent.plan.rule, "noise": _task(agent).magic_sd}
         | lab.step(name, agents.evaluate, agent, lab, episodes)

@@ -81,10 +81,10 @@ def draw(data: dict[str, Any], figure: Figure) -> None:
             ax.axvline(found["stopped"]["samples"].mean, color=style.GREY, ls=":", lw=0.8)
         top.set(title=studied.TITLES[name], xscale="log")
         bottom.set_xticks([5, 10, 20, 40], ["5", "10", "20", "40"])
-        bottom.set(xlabel="samples", ylim=(0, None))
+        bottom.set(xlabel="samples")
         bottom.minorticks_off()
     grid[0, 0].set(ylabel="each action's share")
-    grid[1, 0].set(ylabel="KL(p*‖p)")
+    grid[1, 0].set(ylabel="KL(p*‖p)", ylim=(0, None))
     keys: dict[str, Any] = {
         "ICPE's mean": {"linestyle": "-", "marker": "o"},
         "the ids flow": {"linestyle": "--"},

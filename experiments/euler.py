@@ -16,7 +16,7 @@ from allocation.families import Family
 
 
 def euler(solution: al.Solution, step: float, gap: float, horizon: float) -> bool:
-    """A Python loop over the compiled pitfalls, which is how SciPy's integrators call them."""
+    """A Python loop over the compiled pitfalls."""
     p, choices = np.full(len(solution.p), 1 / len(solution.p)), np.eye(len(solution.mu))
     for _ in range(int(horizon / step)):
         at = solution.pitfalls.evaluate(p)

@@ -18,7 +18,7 @@ from learned.explorer import record
 from learned.instances import Trials
 from learned.tasks.bandits import Bandit
 
-OWN_ENDINGS = "lucb", "successive-rejects", "sequential-halving"
+OWN_ENDINGS = "lucb", "kl-racing", "successive-rejects", "sequential-halving"
 CHUNK = 500  # posteriors at once
 
 
@@ -54,10 +54,13 @@ def taped(rule: str, trials: Trials, length: int, delta: float | None, seed: int
 
 
 def by_heuristic(tapes: Tapes) -> Histories:
-    """The level is log(1/δ) in the threshold log((1 + log t)/δ), and may be negative."""
+    """The level is log(1/δ) in the threshold log((1 + log t)/δ).
+
+    It may be negative, but no level stops a run that has no evidence at all.
+    """
     times = range(tapes.evidence.shape[1])
     margins = tapes.evidence - [published.heuristic(max(t, 1), 1.0) for t in times]
-    margins[np.isnan(margins)] = -math.inf
+    margins[~(tapes.evidence > 0)] = -math.inf
     margins[np.arange(len(margins)), tapes.times] = math.inf
     return Histories(*map(torch.from_numpy, (tapes.actions, margins, tapes.right)))
 

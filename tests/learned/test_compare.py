@@ -109,6 +109,13 @@ def test_rivals_beat_an_untrained_agent_on_other_tasks(task):
     assert all(result.rules[rule].error.mean <= result.agent.error.mean for rule in rules)
 
 
+def test_a_low_level_waits_until_there_is_an_answer():
+    task = learned.GraphBandit(2, graph=np.eye(2), sd=0.01, horizon=4)
+    trials = choose_trials(task, task.model([0, 1]), None, 3, None, 0)
+    rival = by_heuristic(taped("kkt-ids", trials, 16, 0.1, 0))
+    assert first_passage(rival.margins, LEVELS[0]).tolist() == [2] * 3
+
+
 def test_a_run_that_ends_within_the_first_round_is_judged_there():
     task = learned.GraphBandit(3, graph=np.ones((3, 3)), sd=0.01, horizon=4)
     trials = choose_trials(task, task.model([0, 1, 2]), None, 5, None, 0)

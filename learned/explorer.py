@@ -12,7 +12,7 @@ from learned.belief import Belief
 from learned.plan import Plan
 from learned.rules import Learned, Scripted
 from learned.tasks.interface import View
-from learned.transformer import Cache, Transformer
+from learned.transformer import Cache, Transformer, embedding
 
 BARRED = 20.0  # the log of a cost that no action has
 DIFFERENCE = 0.1  # scales the outputs that tell actions apart, and so the noise in learning them
@@ -41,29 +41,25 @@ class Explorer(nn.Module):
         self.plan, self.rule, self.shape = plan, plan.sampler, plan.task.shape
         shape, settings, length = self.shape, plan.settings, plan.horizon + 1
         self.register_buffer("log_price", torch.tensor(-math.log(4 * plan.horizon)))
-        inputs = self.prefixes(*self.blank(1)).view.token.shape[-1]
-        self.inference = Transformer(
-            inputs, shape.hypotheses, length, settings.heads, settings.width, settings.layers
-        )
+        heads, width, q_width = settings.heads, settings.width, settings.q_width
+        view = self.prefixes(*self.blank(1)).view
+        token = view.token.shape[-1]
+        self.traits = 0 if view.traits is None else view.traits.shape[-2]
+        embed = embedding(token, width, [factor * width for factor in plan.task.stem])
+        self.inference = Transformer(embed, shape.hypotheses, length, heads, width, settings.layers)
         if isinstance(self.rule, Learned):
-            inputs, outputs = 2 * settings.width + 1, shape.actions + 1 + settings.dueling
-            self.q = Transformer(
-                inputs,
-                outputs,
-                length,
-                settings.heads,
-                settings.q_width,
-                settings.q_layers,
-            )
+            embed = embedding((token if plan.task.stem else width) + width + 1, q_width)
+            outputs = self.traits + shape.actions + 1 + settings.dueling
+            self.q = Transformer(embed, outputs, length, heads, q_width, settings.q_layers)
 
     @property
     def device(self) -> torch.device:
         return self.log_price.device
 
-    def blank(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    def blank(self, count: int, times: int = 1) -> tuple[Tensor, Tensor, Tensor]:
         """The tally, latest action and latest observation of empty histories."""
         tally = torch.zeros(
-            count, 1, self.shape.actions, 1 + self.shape.observed, device=self.device
+            count, times, self.shape.actions, 1 + self.shape.observed, device=self.device
         )
         return tally, tally[..., 0, 0].long(), torch.zeros_like(tally[..., 0, 1:])
 
@@ -73,17 +69,19 @@ class Explorer(nn.Module):
     def all_prefixes(self, actions: Tensor, observations: Tensor) -> Prefixes:
         """D_0, …, D_horizon of whole episodes."""
         count, horizon = actions.shape
-        tally = self.blank(count)[0].repeat(1, horizon + 1, 1, 1)
+        tally = self.blank(count, horizon + 1)[0]
         record(tally[:, 1:], actions, observations)
         for t in range(1, horizon):  # cumsum is slower along an axis that is not the last
             tally[:, t + 1] += tally[:, t]
         return self.prefixes(tally, pad(actions, (1, 0)), pad(observations, (0, 0, 1, 0)))
 
     def infer(self, prefixes: Prefixes, cache: Cache | None = None) -> Reading:
-        logits, *features = self.inference(prefixes.view.token, cache)
+        logits, first, last = self.inference(prefixes.view.token, cache)
+        if self.plan.task.stem:  # a stem may drop what only the choice of a query needs
+            first = prefixes.view.token
         logits = _unsort(logits, prefixes.view.hypotheses)
         chances = logits.sigmoid() if self.shape.several_right else logits.softmax(-1)
-        return Reading(logits, chances, features)
+        return Reading(logits, chances, [first, last])
 
     def judge(self, prefixes: Prefixes, reading: Reading, cache: Cache | None = None) -> Belief:
         if isinstance(self.rule, Scripted):
@@ -92,13 +90,15 @@ class Explorer(nn.Module):
         assert isinstance(self.rule, Learned)
         log_risk = self.rule.risk(reading.chances).log()[..., None]
         tokens = torch.cat([*reading.features, log_risk / 4], -1)
-        outputs = self.q(tokens, cache)[0]
+        slopes, outputs = self.q(tokens, cache)[0].tensor_split([self.traits], -1)
         if self.plan.settings.dueling:
             shared, differences, stop = outputs.split([1, self.shape.actions, 1], -1)
             outputs = torch.cat([shared + DIFFERENCE * differences, stop], -1)
         if self.plan.settings.shaped:
             outputs = outputs + log_risk
         costs = _unsort(outputs[..., :-1], prefixes.view.actions)
+        if prefixes.view.traits is not None:
+            costs = costs + DIFFERENCE * (slopes[..., None] * prefixes.view.traits).sum(-2)
         if not self.shape.repeatable:
             costs = costs.masked_fill(prefixes.pulls > 0, BARRED)
         return Belief(reading.chances, costs, outputs[..., -1])

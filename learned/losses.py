@@ -44,9 +44,12 @@ class Losses(nn.Module):
 
     def _inference_loss(self, logits: Tensor, right: Tensor) -> Tensor:
         truth = right[:, None].expand_as(logits).float()
+        times = torch.arange(logits.shape[1], device=logits.device)
+        weights = (times + 1.0) ** self.online.plan.task.emphasis
+        weights = weights / weights.mean()
         if self.online.shape.several_right:
-            return binary_cross_entropy_with_logits(logits, truth)
-        return -(logits.log_softmax(-1) * truth).sum(-1).mean()
+            return binary_cross_entropy_with_logits(logits, truth, weights[:, None])
+        return -((logits.log_softmax(-1) * truth).sum(-1) * weights).mean()
 
 
 def _deviance(log_predicted: Tensor, costs: Tensor) -> Tensor:

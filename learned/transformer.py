@@ -1,5 +1,8 @@
 """A small causal Transformer, which reads a whole history at once or one token at a time."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
@@ -41,12 +44,22 @@ class Block(nn.Module):
         return x + self.mlp(x)
 
 
+def embedding(inputs: int, width: int, hidden: Sequence[int] = ()) -> nn.Module:
+    """A linear map from tokens to features, or an MLP if given the sizes of hidden layers."""
+    if not hidden:
+        return nn.Linear(inputs, width)
+    layers: list[nn.Module] = []
+    for sizes in pairwise([inputs, *hidden]):
+        layers += nn.Linear(*sizes), nn.ReLU(inplace=True)
+    return nn.Sequential(*layers, nn.Linear(hidden[-1], width))
+
+
 class Transformer(nn.Module):
     def __init__(
-        self, inputs: int, outputs: int, length: int, heads: int, width: int, layers: int
+        self, embed: nn.Module, outputs: int, length: int, heads: int, width: int, layers: int
     ) -> None:
         super().__init__()
-        self.embed = nn.Linear(inputs, width)
+        self.embed = embed
         self.times = nn.Parameter(0.1 * torch.randn(length, width))
         self.blocks = nn.ModuleList(Block(width, heads) for _ in range(layers))
         self.norm = nn.LayerNorm(width)

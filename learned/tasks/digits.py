@@ -6,16 +6,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, grid_sample, pad
+from torch.nn.functional import affine_grid, grid_sample, interpolate, pad
 
 from allocation import validation
 from learned.settings import Settings
 from learned.tasks.interface import Shape, Split, Task, View
 from learned.tasks.mnist import load_digits
+from learned.tasks.window import GRID, PATCH, SIDE, centred_view
 
-GRID, PATCH = 6, 5
-SIDE = GRID * PATCH
 JITTER_SHIFT, JITTER_ANGLE, JITTER_STRETCH = 2.0, 15.0, 0.1
+JITTER_INK = 0.4
+JITTER_BEND, KNOTS = 0.8, 5  # a standard deviation in pixels, at each of 5 × 5 points
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Digits(Task):
             raise ValueError(f"part must be train, calibration or test, not {self.part!r}")
 
     @property
+    def moved(self) -> bool:
+        return bool(self.shift or self.rotation)
+
+    @property
     def shape(self) -> Shape:
         return Shape(GRID**2, 10, self.horizon, observed=PATCH**2, repeatable=False)
 
@@ -59,7 +64,16 @@ class Digits(Task):
 
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
         """No patch is seen twice, so the tally is the picture so far, with its mask."""
-        return View(tally.flatten(-2))
+        return centred_view(tally) if self.moved else View(tally.flatten(-2))
+
+    @property
+    def stem(self) -> tuple[int, ...]:
+        return (4, 2) if self.moved else ()
+
+    @property
+    def emphasis(self) -> float:
+        """The first few patches of a moved digit say so little that their gradient is noise."""
+        return 2 if self.moved else 0
 
     def check(self, observation: Any) -> None:
         validation.array("a patch", [observation], validation.PROBABILITY)
@@ -73,10 +87,12 @@ class Digits(Task):
 
     @property
     def settings(self) -> Settings:
-        sizes = Settings(width=192, layers=1, q_width=64, batch=256)
-        if self.shift or self.rotation:  # inference learns slowly, and is overconfident for long
-            sizes = sizes.changed(scored=True, haste=0.5, dueling=True)
-        return sizes.changed(muon=True, learning_rate=0.01, weight_decay=0.05, exploration=0.2)
+        rates = Settings(muon=True, learning_rate=0.01, weight_decay=0.05, exploration=0.2)
+        if not self.moved:
+            return rates.changed(width=192, layers=1, q_width=64, batch=256)
+        # Inference learns slowly, and is overconfident for long.
+        rates = rates.changed(scored=True, haste=0.5, dueling=True)
+        return rates.changed(rounds=1600, width=128, layers=1, batch=256, learning_rate=0.005)
 
     def _distort(self, images: Tensor) -> Tensor:
         training = self.part == "train"
@@ -92,4 +108,17 @@ class Digits(Task):
         turn = turn.view(-1, 2, 2)
         affine = torch.cat([turn, turn @ (shift * slide[..., None])], 2)
         grid = affine_grid(affine, list(images.shape), align_corners=False)
+        if training and self.moved:
+            images, grid = _reink(images), _bend(grid)
         return grid_sample(images, grid, align_corners=False)
+
+
+def _reink(images: Tensor) -> Tensor:
+    """Thicken or thin each image's strokes, by a random power of their grey edges."""
+    return images ** torch.empty_like(images[..., :1, :1]).uniform_(-JITTER_INK, JITTER_INK).exp()
+
+
+def _bend(grid: Tensor) -> Tensor:
+    """Displace a sampling grid at random at a few knots, and linearly in between."""
+    knots = torch.randn(len(grid), 2, KNOTS, KNOTS, device=grid.device) * JITTER_BEND * 2 / SIDE
+    return grid + interpolate(knots, SIDE, mode="bilinear", align_corners=True).movedim(1, -1)

@@ -25,12 +25,15 @@ class Shape(NamedTuple):
 class View(NamedTuple):
     """A history as the networks see it: one token, in which the arms may have been sorted.
 
-    If so, `actions` and `hypotheses` give the place to which each has moved.
+    If so, `actions` and `hypotheses` give the place to which each has moved. `traits` describe
+    the actions, unsorted, as (..., traits, actions). The Q-network weighs them alike for all
+    actions, so what it learns of one holds for the others.
     """
 
     token: Tensor
     actions: Tensor | None = None
     hypotheses: Tensor | None = None
+    traits: Tensor | None = None
 
 
 class Task(ABC):
@@ -61,6 +64,16 @@ class Task(ABC):
         The tally is (..., actions, 1 + observed): each action's count, then its observations' sum.
         """
         return View(torch.cat([tally.flatten(-2), observation], -1).asinh())
+
+    @property
+    def stem(self) -> tuple[int, ...]:
+        """Hidden layers between a token and the inference Transformer, in multiples of `width`."""
+        return ()
+
+    @property
+    def emphasis(self) -> float:
+        """The inference loss after t queries is weighed by (t + 1) to this power."""
+        return 0
 
     def check(self, observation: Any) -> None:
         """Refuse a finite observation, told to a live agent, that `step` could never give."""

@@ -6,9 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import learned
+from learned.belief import truth_chance
 from learned.episodes import Wander, play
-from learned.explorer import BARRED, Cursor
+from learned.explorer import BARRED, DIFFERENCE, Cursor
 from learned.learner import METRICS, Learner
+from learned.losses import Losses
 from tests.learned.helpers import TASKS, Lamps, name, plan, random_explorer
 
 each_task = pytest.mark.parametrize("task", TASKS, ids=name)
@@ -93,3 +95,24 @@ def test_bf16_and_a_traced_graph_give_the_same_losses():
     learner.losses.bf16 = True
     assert not torch.equal(learner.losses(*batch), exact)
     torch.testing.assert_close(learner.losses(*batch), exact, rtol=0.02, atol=1e-4)
+
+
+def test_emphasis_weighs_the_later_prefixes_more():
+    class Late(Lamps):
+        emphasis = 2
+
+    explorer = random_explorer(Late(), "uniform")
+    actions, observations, right, *_ = play(explorer, Late(), 8)
+    chances = beliefs(explorer, actions, observations).chances
+    surprises = -truth_chance(chances, right).log().mean(0)
+    loss = Losses(explorer, bf16=False)(actions, observations, right)[0]
+    torch.testing.assert_close(loss, surprises @ torch.tensor([1.0, 4, 9, 16]) / 30)
+
+
+def test_a_trait_moves_the_cost_of_every_action_alike():
+    explorer = random_explorer(learned.Digits(shift=2))
+    prefixes = explorer.prefixes(*explorer.blank(1))
+    before = explorer.judge(prefixes, explorer.infer(prefixes)).costs
+    explorer.q.head.bias[explorer.traits - 1] += 1
+    after = explorer.judge(prefixes, explorer.infer(prefixes)).costs
+    torch.testing.assert_close(after - before, DIFFERENCE * prefixes.view.traits[..., -1, :])

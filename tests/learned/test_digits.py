@@ -125,3 +125,13 @@ def test_a_cut_or_missing_file_is_named(tmp_path, name, message):
     path.unlink()
     with pytest.raises(ValueError, match="images-idx3-ubyte is missing"):
         learned.train(learned.Digits(tmp_path), budget=2)
+
+
+def test_on_moved_digits_icpe_beats_the_fixed_set_which_beats_uniform_sampling():
+    icpe, fixed, uniform = (
+        learned.pretrained(f"moved-digits{rule}").evaluate(1000).accuracy
+        for rule in ("", "-fixed", "-uniform")
+    )
+    assert icpe.high > 0.91
+    assert icpe.mean > fixed.high
+    assert uniform.low < 0.5 < fixed.low

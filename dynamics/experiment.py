@@ -19,7 +19,7 @@ from dynamics.sampling import loop
 from dynamics.sampling.board import Board, refill
 from dynamics.sampling.custom import PythonRule, bridged
 from dynamics.sampling.names import Setting, assemble
-from dynamics.sampling.watch import ThresholdName, make_watch
+from dynamics.sampling.watch import ThresholdName
 
 MOST_ARMS, LARGEST_BATCH = 1_000_000, 10_000_000
 
@@ -69,8 +69,7 @@ class Experiment:
         self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[2**31]))
         self._pending = np.zeros(len(self._seen.counts))
         setting = Setting(self._seen.query, self.delta, threshold)
-        self._chooser, self._board = assemble(rule, self._seen, setting)
-        self._watch = make_watch(self._board, setting.query, threshold, self.delta)
+        self._chooser, self._board, self._watch = assemble(rule, self._seen, setting)
         self._stale = False
         self._verdict: Any = None
         self._judge()

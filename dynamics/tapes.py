@@ -16,7 +16,7 @@ from dynamics.sampling.board import Board, least, observe
 from dynamics.sampling.names import Setting, assemble
 from dynamics.sampling.rule import Rule, choose
 from dynamics.sampling.structured import PlainWorld
-from dynamics.sampling.watch import Watch, make_watch, stops
+from dynamics.sampling.watch import Watch, stops
 
 
 class Tapes(NamedTuple):
@@ -84,8 +84,7 @@ def fill(
     its tape already; for independent arms they must open with each arm in turn.
     """
     seen = models[0].observations(setting.query)
-    chooser, board = assemble(rule, seen, setting)
-    watch = make_watch(board, setting.query, setting.threshold, setting.delta)
+    chooser, board, watch = assemble(rule, seen, setting)
     follow = _compiled_follow if isinstance(board, Board) else _follow
     for run, model in enumerate(models):
         reel = Reel(

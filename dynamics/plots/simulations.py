@@ -98,9 +98,9 @@ def plot_paths(
             1, optimum[arm], "<", color=colour, transform=ax.get_yaxis_transform(), clip_on=False
         )
         if isinstance(against, Flow):
-            ax.plot(t, np.interp(np.log(t / t[0]), against.t, against.p[:, arm]), "k", lw=0.7)
+            ax.plot(t, np.interp(np.log(t / t[0]), against.t, against.p[:, arm]), "k-", lw=0.7)
     lines += ax.plot([], [], "k<", label="p*")
-    lines += ax.plot([], [], "k", lw=0.7, label="flow") if isinstance(against, Flow) else []
+    lines += ax.plot([], [], "k-", lw=0.7, label="flow") if isinstance(against, Flow) else []
     ax.set(xlabel="samples", ylabel="share p", xscale="log", ylim=(0, None))
     ax.margins(x=0)
     _finish(ax, lines)

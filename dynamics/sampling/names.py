@@ -15,6 +15,7 @@ from dynamics.sampling.custom import Bridge, Custom
 from dynamics.sampling.rule import Rule
 from dynamics.sampling.structured import PlainBoard, PlainOptimum
 from dynamics.sampling.template import Drawn, Template
+from dynamics.sampling.watch import Watch, make_watch
 
 TEMPLATE = re.compile(r"(ts-)?(kkt|ts|pps)-(ids|greedy|0?\.\d*[1-9]\d*)")
 DETECTIONS = {"kkt": template.Kkt, "ts": template.Ts, "pps": template.Pps}
@@ -47,8 +48,13 @@ class Setting(NamedTuple):
     """The true p*, if it is known."""
 
 
-def assemble(rule: Any, seen: al.Observations, setting: Setting) -> tuple[Rule, Any]:
-    """A rule and its board, which starts from these observations."""
+def assemble(rule: Any, seen: al.Observations, setting: Setting) -> tuple[Rule, Any, Watch]:
+    """A rule, its board, which starts from these observations, and the watch that stops it."""
+    chooser, board = _rule_and_board(rule, seen, setting)
+    return chooser, board, make_watch(board, setting.query, setting.threshold, setting.delta)
+
+
+def _rule_and_board(rule: Any, seen: al.Observations, setting: Setting) -> tuple[Rule, Any]:
     if not isinstance(seen, ArmObservations):
         plain = PlainBoard(seen)
         if seen.arrivals is not None:

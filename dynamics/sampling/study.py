@@ -16,7 +16,6 @@ from allocation.models import Arms
 from dynamics.sampling import loop
 from dynamics.sampling.names import Setting, assemble
 from dynamics.sampling.structured import PlainWorld
-from dynamics.sampling.watch import make_watch
 
 BLOCK_SAMPLES = 2**18  # about so many samples share one generator and one call of compiled code
 LONGEST_RUN = 1e9  # samples of each arm; a longer run needs an explicit cap
@@ -122,8 +121,7 @@ class Study:
         return self.shortest + (10 - math.log(delta)) / rate if rate > 0 else math.inf
 
     def _parts(self) -> tuple[Any, ...]:
-        rule, board = assemble(self.rule, self.seen, setting := self.setting)
-        return rule, board, make_watch(board, setting.query, setting.threshold, setting.delta)
+        return assemble(self.rule, self.seen, self.setting)
 
     def _world(self, counting: bool) -> Any:
         if isinstance(self.model, Arms):

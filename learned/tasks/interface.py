@@ -14,6 +14,8 @@ Split = Literal["train", "calibration", "test"]
 
 
 class Shape(NamedTuple):
+    """The sizes of a task."""
+
     actions: int
     hypotheses: int
     horizon: int  # the most queries in an episode

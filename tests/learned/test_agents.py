@@ -29,7 +29,7 @@ def test_the_presets_are_small():
         learned.pretrained("chess")
 
 
-@pytest.mark.parametrize("size", [8, 16, 32, 64, 128])
+@pytest.mark.parametrize("size", [8, 16, 32, 64, 128, 256])
 def test_search_agents_find_every_target_in_nearly_the_fewest_queries(size):
     found, queries = search_every_target(learned.pretrained(f"binary-search-{size}"))
     assert found.all()

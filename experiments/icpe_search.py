@@ -16,7 +16,7 @@ from experiments.claims import Claim, at_least, at_most
 from experiments.icpe_optima import search_every_target, search_optimum
 from experiments.lab import Lab
 
-PUBLISHED = {8: 2.13, 16: 2.93, 32: 3.71, 64: 4.50}
+PUBLISHED = {8: 2.13, 16: 2.93, 32: 3.71, 64: 4.50, 128: 5.49, 256: 6.61}
 WIDTH = "single"
 
 

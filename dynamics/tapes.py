@@ -96,7 +96,7 @@ def fill(
 def _world(model: al.Model, query: Any) -> Any:
     if isinstance(model, Arms):
         return loop.World(model.law(), model.means, np.zeros(0, int))
-    return PlainWorld(model, [each.answer for each in model.pitfalls(query, "fixed-confidence")])
+    return PlainWorld.of(model, query)
 
 
 def _follow(rule: Rule, board: Board, watch: Watch, reel: Any, limit: int, rng: Generator) -> None:

@@ -27,6 +27,10 @@ class PlainWorld(NamedTuple):
     answers: list[Answer]
     """The right ones, of which the first has its pitfalls counted."""
 
+    @classmethod
+    def of(cls, model: Model, query: Any) -> "PlainWorld":
+        return cls(model, [each.answer for each in model.pitfalls(query, "fixed-confidence")])
+
     def draw(self, action: int, rng: Generator) -> Any:
         return self.model.draw(action, rng)
 

@@ -127,9 +127,9 @@ class Study:
         if isinstance(self.model, Arms):
             keys = np.sort(self._keys) if counting else np.zeros(0, int)
             return loop.World(self.model.law(), self.model.means, keys)
-        query = self.setting.query
-        right = () if self.truth is None else self.model.pitfalls(query, "fixed-confidence")
-        return PlainWorld(self.model, [each.answer for each in right])
+        if self.truth is None:
+            return PlainWorld(self.model, [])
+        return PlainWorld.of(self.model, self.setting.query)
 
     def _ledger(self, runs: int, marks: int) -> loop.Ledger:
         arms, pitfalls = self.model.actions, len(self.places) if marks else 0

@@ -1,6 +1,7 @@
 """The posterior chance of each answer, under a bandit's own prior."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -43,16 +44,21 @@ class Posterior:
         if not isinstance(query, al.BestArm | al.BestK) or query.epsilon:
             return self._sampled(masses)
         logs = self._on_top(masses.flip(-1) if query.lower_is_better else masses).log()
-        return (logs + task.code_likelihood(tally) if isinstance(task, MagicArm) else logs).softmax(
-            -1
-        )
+        if isinstance(task, MagicArm):
+            logs = logs + task.code_likelihood(tally)
+        return logs.softmax(-1)
 
-    def _on_top(self, masses: Tensor) -> Tensor:
-        """P(a set beats the rest) = ∫ P(its arms all exceed x) dP(the rest are below x)."""
+    @cached_property
+    def _members(self) -> Tensor:
+        """Whether each arm is in each answer."""
         inside = torch.zeros(self.task.shape.hypotheses, self.task.arms)
         for row, answer in zip(inside, all_answers(self.task.query, self.task.arms), strict=True):
             row[answer] = 1
-        below = masses.cumsum(-1)
+        return inside
+
+    def _on_top(self, masses: Tensor) -> Tensor:
+        """P(a set beats the rest) = ∫ P(its arms all exceed x) dP(the rest are below x)."""
+        inside, below = self._members, masses.cumsum(-1)
         above = (1 - below).clamp(min=0) + masses / 2
         rest, winners = (
             (members @ each.log()).clamp(min=-40).exp()

@@ -10,13 +10,11 @@ from allocation import validation
 from dynamics.progress import progress_bar
 from dynamics.simulation import lower_bound
 from learned.agent import Agent
-from learned.belief import pick
 from learned.comparison import histories
 from learned.comparison.histories import Histories
 from learned.comparison.results import Comparison
 from learned.comparison.scoring import Scorer
 from learned.comparison.tuning import CAPS, GROUPS, Tuning, tune
-from learned.episodes import first_passage
 from learned.instances import Trials, bandit_of, choose_trials
 
 BAYES = "+bayes"
@@ -69,14 +67,13 @@ def compare(
     own = Tuning(math.inf if budget else agent.level, budget or horizon, None)
     with progress_bar("Comparing", 1 + len(rules), progress) as advance:
         played = histories.of_agent(agent, trials, own.cap, seed)
-        stops = first_passage(played.margins, own.level)
-        ours = np.array([stops.numpy(), pick(played.verdicts, stops).numpy()], float)
+        ours = np.array([each.numpy() for each in played.stop(own.level, own.cap)], float)
         found = {name: scorer.score(name, played, own)}
         advance(1)
         # No rival needs a threshold for a tenth of the agent's errors, so runs can end there.
         delta = None if budget else max(1 - ours[1].mean(), 1 / trials.size) / 10
+        groups, first = scorer.groups(GROUPS), task.shape.actions
         for name, rival in _rivals(rules, trials, length, delta, seed):
-            groups, first = scorer.groups(GROUPS), task.shape.actions
             tuning = own if budget else tune(rival, ours, groups, horizon, first)
             found[name] = scorer.score(name, rival, tuning)
             advance(1)

@@ -14,6 +14,7 @@ from dynamics.tapes import Tapes, fill
 from learned.agent import Agent
 from learned.belief import doubt, pick
 from learned.comparison.bayes import Posterior
+from learned.episodes import first_passage
 from learned.explorer import record
 from learned.instances import Trials
 from learned.tasks.bandits import Bandit
@@ -28,6 +29,11 @@ class Histories(NamedTuple):
     actions: Tensor  # (runs, length)
     margins: Tensor  # (runs, length + 1): the rule stops when this reaches its level
     verdicts: Tensor  # (runs, length + 1): whether its answer would be right
+
+    def stop(self, level: float, cap: int) -> tuple[Tensor, Tensor]:
+        """When each run stops, and whether it is right then."""
+        stops = first_passage(self.margins[:, : cap + 1], level)
+        return stops, pick(self.verdicts, stops)
 
 
 def of_agent(agent: Agent, trials: Trials, length: int, seed: int) -> Histories:
@@ -78,10 +84,8 @@ def by_posterior(tapes: Tapes, trials: Trials, delta: float | None) -> Histories
     observations = torch.tensor(task.observations(tapes.outcomes), dtype=torch.float32)
     tally = torch.zeros(runs, task.shape.actions, 1 + task.shape.observed)
     margins = torch.full((runs, length + 1), -math.inf)
-    verdicts, going = (
-        torch.zeros_like(margins, dtype=torch.bool),
-        torch.ones(runs, dtype=torch.bool),
-    )
+    verdicts = torch.zeros_like(margins, dtype=torch.bool)
+    going = torch.ones(runs, dtype=torch.bool)
     jitter = 1 + 1e-4 * torch.rand(right.shape, generator=torch.Generator().manual_seed(0))
     first = length if delta is None else task.shape.actions
     for t in range(int(ends.max()) + 1):

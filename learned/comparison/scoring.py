@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 import allocation as al
 from allocation.interface import Floats
 from dynamics.simulation import Estimate, average, proportion
-from learned.belief import pick
 from learned.comparison.histories import Histories
 from learned.comparison.results import Performance
 from learned.comparison.tuning import Tuning
-from learned.episodes import first_passage
 from learned.evaluation import counts_until
 from learned.instances import Trials
 
@@ -43,8 +41,8 @@ class Scorer:
 
     def score(self, rule: str, histories: Histories, tuning: Tuning) -> Performance:
         level, cap, ratio = tuning
-        stops = first_passage(histories.margins[:, : cap + 1], level)
-        times, wrong = stops.numpy(), ~pick(histories.verdicts, stops).numpy()
+        stops, right = histories.stop(level, cap)
+        times, wrong = stops.numpy(), ~right.numpy()
         by_instance = len(self.trials.means), self.trials.runs, -1
         counts = counts_until(stops, histories.actions, self.trials.task.shape.actions)
         counts = counts.reshape(by_instance)

@@ -99,6 +99,8 @@ def bare_kernel(loop: F) -> F:
 
 @functools.cache
 def _source_digest() -> str:
+    """A digest of the files with compiled code: those that name the module allocation.compiled."""
     root = Path(__file__).parents[1]
-    sources = sorted(path for package in PACKAGES for path in (root / package).rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    paths = sorted(path for package in PACKAGES for path in (root / package).rglob("*.py"))
+    sources = (source for path in paths if __name__.encode() in (source := path.read_bytes()))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocation.interface import Floats, Ints
-from dynamics.files import check_header, replacing
+from allocation.storage import check_header, replacing
 
 FORMAT, VERSION = "pure-exploration simulation", 1
 SETTINGS = ("rule", "delta", "budget", "threshold", "seed")

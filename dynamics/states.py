@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from allocation import Observations
-from dynamics.files import check_header, replacing
+from allocation.storage import check_header, replacing
 
 FORMAT, VERSION = "pure-exploration experiment", 1
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from dynamics.files import replacing
+from allocation.storage import replacing
 from learned import storage
 from learned.agent import AGENT_FILE, Effort
 from learned.learner import Learner

@@ -12,7 +12,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor, nn
 
-from dynamics.files import check_header, replacing
+from allocation.storage import check_header, replacing
 from learned.notation import FOREIGN, describe, parse_task
 from learned.plan import Plan
 from learned.settings import Settings

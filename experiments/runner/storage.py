@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dynamics.files import check_header, replacing
+from allocation.storage import check_header, replacing
 from dynamics.simulation import Estimate
 from experiments.claims import Claim
 

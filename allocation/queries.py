@@ -147,6 +147,9 @@ class Subset(ChoiceQuery):
     def statements(self, arms: int) -> int:
         return self.k + 1
 
+    def contrast_statements(self, arms: int) -> int:
+        return self.statements(arms) * (arms - 1)
+
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         return f"{arm_of(challenger, names)} overtakes the whole subset"
 
@@ -172,6 +175,9 @@ class AllGood(OrderQuery):
     @property
     def shape(self) -> Shape:
         return Shape(layouts.ALL_GOOD, self.sign, 1, float(self.epsilon))
+
+    def contrast_statements(self, arms: int) -> int:
+        return self.statements(arms) * (arms - 1)
 
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         if challenger["offset"]:
@@ -265,6 +271,9 @@ class Closest(Query):
 
     def statements(self, arms: int) -> int:
         return 2 * arms
+
+    def contrast_statements(self, arms: int) -> int:
+        return self.statements(arms) * 2
 
     def read(self, inside: Ints) -> int:
         return int(inside[0])

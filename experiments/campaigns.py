@@ -55,6 +55,8 @@ class Rows(World):
         self.names = [f"arm {arm}" for arm in range(population.shape[1])]
         self.best = int(population.mean(axis=0).argmax())
         self.options = {"arm_columns": self.names, "unpaired": not paired}
+        if not np.isin(population, (0, 1)).all():
+            self.options["family"] = "gaussian"
 
     def table(self) -> dict[str, Any]:
         return dict(zip(self.names, np.vstack(self.blocks).T, strict=True))

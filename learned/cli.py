@@ -13,8 +13,8 @@ import numpy as np
 import typer
 
 import learned
-from allocation.cli.problem import parse_numbers
 from allocation.cli.terminal import print_facts, run
+from allocation.tables.options import parse_numbers
 from dynamics.simulation import Estimate
 from learned.comparison.comparing import RIVALS
 from learned.instances import bandit_of

@@ -33,6 +33,13 @@ class Query(ABC):
         """How many true statements a wrong answer could reject: see docs/stopping.md."""
         return arms + 1
 
+    def contrast_statements(self, arms: int) -> int:
+        """The same, if each pitfall is tested against its leading defender alone.
+
+        Which defender leads depends on the data, so each that could lead counts.
+        """
+        return self.statements(arms)
+
     def ranked(self, means: Floats) -> Ints:
         """The arms, best first."""
         return np.argsort(-layouts.merit(self.shape, means), kind="stable")

@@ -1,6 +1,5 @@
 """The options of `allocate`, and the order of its steps."""
 
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,12 +14,11 @@ from allocation.cli.saving import check_outputs, check_suffix
 from allocation.cli.terminal import panel
 from allocation.planning.deciding import decide
 from allocation.planning.duelling import DuelModel
-from allocation.planning.settings import Settings
+from allocation.planning.settings import Settings, risk_options
 from allocation.tables import Family
-from allocation.tables.example import example_file
+from allocation.tables.example import EXAMPLE_FAMILY, example_file
 from allocation.tables.limits import MAX_MEGABYTES
 from allocation.tables.summary import Summary
-from allocation.wording import quoted
 
 FILE_HELP = (
     f"Results as CSV, TSV, xlsx, Parquet or JSON Lines, up to {MAX_MEGABYTES:,} MB. "
@@ -42,7 +40,7 @@ def allocate(
     report: Annotated[Path | None, _decision("Save a page: .html.", "FILE")] = None,
     plot: Annotated[Path | None, _decision("Save a figure: .png, .svg or .pdf.", "FILE")] = None,
     json: Annotated[bool, _decision("Print one JSON object.", None, "--json")] = False,
-    arm: Annotated[str | None, _table("The names of the arms.")] = None,
+    arm: Annotated[list[str] | None, _table("The arms' names. Repeat it to join columns.")] = None,
     outcome: Annotated[str | None, _table("Observations, successes, means or winners.")] = None,
     trials: Annotated[str | None, _table("The number of samples that a row totals.")] = None,
     sd_column: Annotated[str | None, _table("The standard deviation beside a mean.")] = None,
@@ -57,6 +55,15 @@ def allocate(
     versus: Annotated[str | None, _table("In duels, the opponent of --arm.")] = None,
     wins: Annotated[
         str | None, _table("In duels, each side's wins, then any ties.", "LIST")
+    ] = None,
+    period: Annotated[str | None, _table("The date or batch of each row, or none.")] = None,
+    unit: Annotated[str | None, _table("The user or question that rows repeat, or none.")] = None,
+    missing: Annotated[
+        list[str] | None,
+        _table("A failed outcome, such as -1 or blank, and what it counts as.", "CODE[=VALUE]"),
+    ] = None,
+    cumulative: Annotated[
+        bool | None, _table("Rows are running totals.", None, "--cumulative/--no-cumulative")
     ] = None,
     by: Annotated[str | None, _table("Treat each of its values as an experiment.")] = None,
     where: Annotated[list[str] | None, _table("Use only these rows.", "COLUMN=VALUE")] = None,
@@ -79,6 +86,9 @@ def allocate(
     threshold: problem.ThresholdOption = None,
     control: problem.ControlOption = None,
     lower_is_better: problem.LowerIsBetterOption = False,
+    higher_is_better: Annotated[
+        bool, problem.option("Large means are good, whatever the name.", None, "--higher-is-better")
+    ] = False,
     costs: problem.CostsOption = None,
     min_share: problem.MinShareOption = 0.0,
     objective: problem.ObjectiveOption = "fixed-confidence",
@@ -91,6 +101,10 @@ def allocate(
         raise ValueError("give exactly one of FILE, --means and --example (see --help)")
     if confidence is not None and delta is not None:
         raise ValueError("give --confidence or --delta, not both")
+    if lower_is_better and higher_is_better:
+        raise ValueError("give --lower-is-better or --higher-is-better, not both")
+    if example and not bounds:
+        family = family or EXAMPLE_FAMILY
     if output and batch is None:
         raise ValueError("--output saves a batch: give its size with --batch")
     if plot and by:
@@ -107,13 +121,12 @@ def allocate(
     settings: dict[str, Any] = {
         "query": question.query([control or ""]),
         "control": control,
-        "delta": delta,
-        **_confidence(confidence),
+        **risk_options(confidence or 0.95, delta),
         "batch": batch,
         "family": family,
-        "sd": _per_arm(sd, "--sd"),
+        "sd": sd,
         "duel_model": duel_model,
-        "costs": _per_arm(costs, "--costs"),
+        "costs": costs,
         "min_share": min_share,
         "objective": objective,
     }
@@ -123,23 +136,29 @@ def allocate(
         "trials": trials,
         "sd_column": sd_column,
         "se_column": se_column,
-        "levels": None if levels is None else _named_numbers(levels, "--levels"),
-        "arm_columns": None if arm_columns is None else arm_columns.split(","),
+        "levels": levels,
+        "arm_columns": arm_columns,
         "unpaired": unpaired,
         "pair": pair,
         "frequency": frequency,
         "versus": versus,
-        "wins": None if wins is None else wins.split(","),
+        "wins": wins,
+        "period": period,
+        "unit": unit,
+        "missing": missing,
+        "cumulative": cumulative,
         "by": by,
-        "where": _conditions(where or []),
+        "where": where,
         "sheet": sheet,
         "decimal": decimal,
-        "bounds": None if bounds is None else problem.parse_numbers(bounds, "--bounds").tolist(),
+        "bounds": bounds,
     }
 
     plans: Plans
     if means is None:
-        found = al.plan(file or example_file(), **settings, **reading)
+        found = al.plan(
+            file or example_file(), **settings, **reading, higher_is_better=higher_is_better
+        )
         plans = found if by is not None else {None: found}
     elif any(reading.values()):
         raise ValueError("the options about a table, such as --arm and --bounds, need a FILE")
@@ -163,38 +182,3 @@ def _plan_for_means(means: str, sd: str | None, settings: dict[str, Any]) -> al.
     arms = Summary(tuple(map(str, range(model.actions))), unknown, model.means, unknown)
     settings = settings | {"family": family, "sd": getattr(model, "sd", None)}
     return decide(arms, Settings(**settings), {})
-
-
-def _confidence(text: str | None) -> dict[str, float]:
-    """The level; and its distance from 1, if a float would lose that."""
-    if text is None:
-        return {}
-    scale = 100 if text.endswith("%") else 1
-    level = problem.parse_numbers(text.removesuffix("%"), "--confidence")
-    if len(level) > 1:
-        raise ValueError(f"--confidence takes one number, such as 0.95, not {quoted(text)}")
-    delta = float(1 - Decimal(text.removesuffix("%")) / scale)
-    return {"delta": delta} if 0 < delta < 1e-9 else {"confidence": float(level[0]) / scale}
-
-
-def _per_arm(text: str | None, option: str) -> Any:
-    if text is None:
-        return None
-    return (_named_numbers if "=" in text else problem.parse_numbers)(text, option)
-
-
-def _named_numbers(text: str, option: str) -> dict[str, float]:
-    parts = [part.rpartition("=") for part in text.split(",")]
-    if not all(name for name, _, _ in parts):
-        raise ValueError(f"{option} takes NAME=NUMBER, with commas between: not {quoted(text)}")
-    return {name.strip(): problem.parse_numbers(value, option)[0] for name, _, value in parts}
-
-
-def _conditions(where: list[str]) -> dict[str, str]:
-    conditions: dict[str, str] = {}
-    for condition in where:
-        column, equals, value = condition.partition("=")
-        if not equals or column in conditions:
-            raise ValueError(f"--where takes COLUMN=VALUE, once for a column: {quoted(condition)}")
-        conditions[column] = value
-    return conditions

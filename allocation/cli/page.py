@@ -46,7 +46,7 @@ def _section(group: str | None, plan: Plan) -> dict[str, Any]:
     return {
         "group": group,
         "plan": plan,
-        "verdict": phrases.verdict(plan),
+        "verdict": (plan.verdict or "Nothing is sampled yet.").partition(". "),
         "outlook": phrases.outlook(plan, limit=10),
         "headings": list(columns),
         "rows": rows,

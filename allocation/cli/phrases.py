@@ -4,16 +4,8 @@ import math
 from collections.abc import Callable
 
 from allocation.planning.design import Optimum
-from allocation.planning.result import Arm, Plan
+from allocation.planning.result import Arm, Plan, Tolerance
 from allocation.wording import counted, listing, quoted
-
-
-def verdict(plan: Plan) -> str:
-    level = f"{100 * plan.confidence:.10g}%"
-    level = "the confidence asked for" if level == "100%" else f"{level} confidence"
-    if plan.stop:
-        return f"Stop. The answer is settled at {level}, however often you have looked."
-    return f"Go on. The answer is not yet settled at {level}."
 
 
 def outlook(plan: Plan, limit: int) -> dict[str, str]:
@@ -21,14 +13,15 @@ def outlook(plan: Plan, limit: int) -> dict[str, str]:
     facts, needed = {}, plan.samples_needed
     if plan.rivals and not plan.stop:
         facts["In doubt"] = listing([_brief(name) for name in plan.rivals], limit)
-    if needed and not plan.stop:
+    if needed and needed.median == 0 and not plan.stop:
+        facts["More samples"] = "none, if the data are as they were read"
+    elif needed and not plan.stop:
         unit = "Samples" if plan.stop is None else "More samples"
         facts[unit] = f"{needed}; the range holds {needed.coverage:.0%} of the time"
         facts["Equal shares"] = str(needed.equal_shares)
     if plan.tolerances:
         facts["Tolerance"] = "; ".join(
-            f"with --epsilon {each.epsilon:g}, {'stop now' if each.stop else each.samples_needed}"
-            for each in plan.tolerances
+            f"with --epsilon {each.epsilon:g}, {_saving(each)}" for each in plan.tolerances
         )
     return facts
 
@@ -56,6 +49,7 @@ def cells(plan: Plan, arms: list[Arm]) -> dict[str, list[str]]:
         "mean": lambda arm: _number(arm.mean, ".6g"),
         "interval": _interval,
         "score": lambda arm: _number(arm.score, ".3f"),
+        "adjusted": lambda arm: _number(arm.adjusted, ".6g"),
         "share": lambda arm: _number(arm.share, ".2%"),
         "next": lambda arm: _number(arm.next, ","),
     }
@@ -83,6 +77,12 @@ def the_rest(plan: Plan, shown: list[Arm]) -> str:
     parts = [f"{share:.2%} of the shares"] * (share > 0)
     parts += [f"{following:,} of the next samples"] * bool(plan.batch and plan.duels is None)
     return f"and {counted(hidden, 'more arm')}" + (f", with {listing(parts)}" if parts else "")
+
+
+def _saving(tolerance: Tolerance) -> str:
+    if tolerance.stop:
+        return "stop now"
+    return "no more" if tolerance.samples_needed.median == 0 else str(tolerance.samples_needed)
 
 
 def _brief(name: str) -> str:

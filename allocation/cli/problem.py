@@ -1,13 +1,10 @@
 """The options that state a problem, shared by every command that takes one."""
 
 import inspect
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any
-
-import numpy as np
 
 import allocation as al
 from allocation.cli.terminal import panel
@@ -17,7 +14,7 @@ from allocation.planning.settings import for_each_arm, place_of_control
 from allocation.planning.words import describe
 from allocation.tables import Family
 from allocation.tables.hints import flag
-from allocation.wording import quoted
+from allocation.tables.options import parse_numbers
 
 
 class QueryName(StrEnum):
@@ -117,19 +114,6 @@ def parse_model(means: str, family: Family, sd: str | None) -> Arms:
     values = parse_numbers(means, "--means")
     sds = parse_sd(sd, family, len(values))
     return family.model(values, 1.0 if sds is None else sds)
-
-
-def parse_numbers(text: str, option: str) -> Floats:
-    """Finite numbers separated by commas."""
-    numbers = []
-    for word in text.split(","):
-        try:
-            numbers.append(float(word))
-        except ValueError:
-            numbers.append(math.nan)
-        if not math.isfinite(numbers[-1]):
-            raise ValueError(f"{option} takes numbers and commas: {quoted(word)} is not a number")
-    return np.array(numbers)
 
 
 def parse_costs(text: str | None, arms: int) -> Floats | None:

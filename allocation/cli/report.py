@@ -2,6 +2,7 @@
 
 import json
 import sys
+from itertools import repeat
 
 from rich.console import Console
 from rich.table import Table
@@ -30,7 +31,8 @@ def print_json(plans: Plans) -> None:
     objects = {group: plan.to_dict() for group, plan in plans.items()}
     print(json.dumps(objects.get(None) or {"groups": objects}, indent=2, allow_nan=False))
     for plan in plans.values():
-        for label, fact in [*plan.assumed.items(), *(("Note", note) for note in plan.notes)]:
+        remarks = [*zip(repeat("Withheld"), plan.withheld), *zip(repeat("Note"), plan.notes)]
+        for label, fact in [*plan.assumed.items(), *remarks]:
             print(f"{label}: {literal(fact)}", file=sys.stderr)
 
 
@@ -39,9 +41,10 @@ def _print_plan(plan: Plan) -> None:
     print()
     label = "Answer so far" if plan.stop is False else "Answer"
     facts = {label: plan.answer_in_words(MAX_ROWS) + "; see the note below" * (plan.answer is None)}
-    if plan.stop is not None:
-        facts["Verdict"] = phrases.verdict(plan)
-    print_facts(facts | phrases.outlook(plan, limit=5))
+    print_facts(facts | ({"Verdict": plan.verdict} if plan.verdict else {}))
+    for reason in plan.withheld:
+        print_facts({"Withheld": reason})
+    print_facts(phrases.outlook(plan, limit=5))
     print()
     shown = phrases.arms_that_matter(plan, MAX_ROWS)
     _print_table({"arm": [arm.name for arm in shown]}, phrases.cells(plan, shown))

@@ -4,10 +4,12 @@ import io
 import shutil
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 import allocation as al
 from allocation.planning.words import literal
@@ -35,14 +37,25 @@ def print_facts(facts: dict[str, str]) -> None:
         print(wrapper.fill(label.ljust(LABEL_WIDTH) + literal(fact)))
 
 
+class Command(TyperCommand):
+    """It refuses a repeated option, of which only the last would count."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option, times in given.items():
+            if times > 1 and not option.multiple:
+                raise ValueError(f"{option.opts[0]} is given {times} times, but takes one value")
+        return super().parse_args(ctx, args)
+
+
 def run(name: str, command: Callable[..., None], *subcommands: Callable[..., None]) -> NoReturn:
     """Call a command with the process's arguments, and exit: 2 for bad input, 1 for a failure."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    (app.callback() if subcommands else app.command())(command)
+    (app.callback() if subcommands else app.command(cls=Command))(command)
     for subcommand in subcommands:
-        app.command()(subcommand)
+        app.command(cls=Command)(subcommand)
     try:
         sys.exit(app(prog_name=name, standalone_mode=False))
     except typer.TyperException as error:

@@ -8,8 +8,9 @@ from allocation.models import as_query
 from allocation.planning.deciding import decide
 from allocation.planning.duelling import DuelModel
 from allocation.planning.result import Plan
-from allocation.planning.settings import PerArm, Settings
+from allocation.planning.settings import PerArm, Settings, risk_options
 from allocation.queries import Query
+from allocation.tables import options
 from allocation.tables.families import Family
 from allocation.tables.hints import Hints
 from allocation.wording import quoted
@@ -19,7 +20,7 @@ def plan(
     table: Any,
     query: Query | None = None,
     *,
-    confidence: float = 0.95,
+    confidence: float | str = 0.95,
     delta: float | None = None,
     batch: int | None = None,
     costs: PerArm = None,
@@ -27,17 +28,20 @@ def plan(
     control: str | None = None,
     family: str | None = None,
     sd: PerArm = None,
-    bounds: Sequence[float] | None = None,
+    bounds: Sequence[float] | str | None = None,
+    higher_is_better: bool = False,
     duel_model: str | None = None,
     objective: Objective = "fixed-confidence",
     forecast: bool = True,
-    where: Mapping[str, object] | None = None,
+    where: Mapping[str, object] | Sequence[str] | None = None,
     by: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     **columns: Any,
 ) -> Any:
     """Can the experiment stop? If not, how many more samples will it take, and where do they go?
+
+    Each keyword also takes the text that its option takes, such as `bounds="1,5"`.
 
     Args:
         table: A path, "-" for standard input, a binary file, a data frame or a dict of columns.
@@ -48,9 +52,10 @@ def plan(
         costs: The cost of a sample: one for each arm in order, or a dict by name.
         min_share: The least share of the batch, and of the long run, that an arm may get.
         control: The control's name, for `BeatsControl`.
-        family: Such as "poisson". The default follows from the outcomes.
+        family: Such as "poisson". Measurements need it, `sd` or `bounds` before they can stop.
         sd: The noise of Gaussian outcomes, if it is known.
         bounds: The least and the greatest outcome. Nothing else is then assumed of their law.
+        higher_is_better: Confirm the direction, where a name such as "latency" suggests the other.
         duel_model: "bradley-terry" or "condorcet", for pairwise results.
         objective: What the long-run shares maximise, as for `solve`.
         forecast: Whether to find `samples_needed`, which takes most of the time.
@@ -59,7 +64,8 @@ def plan(
         sheet: Which sheet of a workbook to read.
         decimal: "point" or "comma", where 1,234 is ambiguous.
         columns: Roles that aren't plain from the table: `arm`, `outcome`, `trials`, `sd_column`,
-            `se_column`, `levels`, `arm_columns`, `unpaired`, `pair`, `frequency`, `versus`, `wins`.
+            `se_column`, `levels`, `arm_columns`, `unpaired`, `pair`, `frequency`, `versus`, `wins`;
+            and how the rows were collected: `period`, `unit`, `missing`, `cumulative`.
 
     Returns:
         A `Plan`; or with `by`, a dict with one for each group.
@@ -70,11 +76,13 @@ def plan(
     """
     from allocation.planning.sources import experiments  # loads Arrow
 
+    sign = getattr(as_query(query), "sign", 0)
+    if options.switch(higher_is_better, "higher_is_better") and sign <= 0:
+        raise ValueError("--higher-is-better needs a query in which higher means are better")
     settings = Settings(
         query=as_query(query),
-        control=control,
-        confidence=confidence,
-        delta=delta,
+        control=None if control is None else str(control),
+        **risk_options(confidence, delta),
         batch=batch,
         family=Family(family) if family else None,
         sd=sd,
@@ -86,14 +94,14 @@ def plan(
     )
     found = experiments(
         table,
-        Hints(**columns),
-        where=where or {},
+        Hints.parse(columns),
+        where=options.conditions(where),
         by=by,
         sheet=sheet,
         decimal=decimal,
         family=settings.family,
-        bounds=None if bounds is None else tuple(map(float, bounds)),  # type: ignore[arg-type]
-        higher_is_better=getattr(settings.query, "sign", 0) > 0,
+        bounds=None if bounds is None else options.bounds(bounds),
+        open_direction=sign > 0 and not higher_is_better,
     )
     plans: dict[str | None, Plan] = {}
     for group, arms, assumed in list(found):  # the table is let go before the work starts

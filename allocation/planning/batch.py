@@ -1,31 +1,48 @@
 """Split the next samples so that, with those already taken, the weakest evidence is strongest."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from allocation.arms.contrasts import nearest_contrasts
 from allocation.interface import Floats, Ints
-from allocation.planning.contrasts import nearest_contrasts
 from allocation.planning.design import Design
 from allocation.queries import Query
 
 HEAD_START = 0.1  # in z, for each factor of e by which a contrast is cheaper than them all
+PRESENT = 0.25  # of a period's batch is shared equally by the leader and its open rivals
 SAFELY = 1.2  # times the bar
 TRUST = 1.5  # a squared gap may exceed the believed one by this factor
 
 
-def next_batch(design: Design, query: Query, delta: float, size: int, min_share: float) -> Ints:
-    """Whole numbers, one for each action, that sum to `size`."""
+def next_batch(
+    design: Design,
+    query: Query,
+    delta: float,
+    size: int,
+    min_share: float,
+    doubtful: Sequence[int],
+    shortfall: Floats,
+) -> Ints:
+    """Whole numbers, one for each action, that sum to `size`.
+
+    `doubtful` are the arms in the pitfalls that remain, and `shortfall` is that of the objections.
+    """
     taken = least_batch(len(design.counts), size, min_share)
     if not design.knows_noise:
         return taken + _level_up(design.counts + taken, size - taken.sum())
+    if design.adjusts and len(doubtful):
+        present = np.isin(np.arange(len(taken)), doubtful)
+        each = max(int(PRESENT * size / len(doubtful)), 2)
+        taken += _up_to(present * each - taken, size - taken.sum())
     if design.pairs is None:  # most pairs need never meet
         taken += _catch_up(design.counts + taken, size - taken.sum())
+    taken += _up_to(shortfall - taken, (size - taken.sum()) // (2 if len(doubtful) else 1))
     if not (rest := size - taken.sum()):
         return taken
-    return taken + apportion(
-        _water_fill(design, query, design.bar(query, delta), taken, rest), rest
-    )
+    taken += apportion(_water_fill(design, query, design.bar(query, delta), taken, rest), rest)
+    return _evened(taken, design.twins(query))
 
 
 def least_batch(actions: int, size: int, min_share: float) -> Ints:
@@ -40,6 +57,21 @@ def apportion(weights: Floats, total: int) -> Ints:
     whole = np.floor(exact).astype(np.int64)
     whole[np.argsort(whole - exact, kind="stable")[: total - whole.sum()]] += 1
     return whole
+
+
+def _up_to(wanted: Floats, size: int) -> Ints:
+    """What each action wants, or the same share of it if the samples are too few."""
+    return apportion(wanted.clip(0), int(min(wanted.clip(0).sum(), size)))
+
+
+def _evened(batch: Ints, twins: Ints) -> Ints:
+    """One of several equal arms had to stand as the leader, but they deserve the same."""
+    totals, order = np.zeros(twins.max() + 1, np.int64), np.argsort(twins, kind="stable")
+    np.add.at(totals, twins, batch)
+    each, extra = np.divmod(totals, np.bincount(twins))
+    place = np.empty_like(batch)
+    place[order] = np.arange(len(batch)) - np.searchsorted(twins[order], twins[order])
+    return each[twins] + (place < extra[twins])
 
 
 def _catch_up(counts: Floats, size: int) -> Ints:

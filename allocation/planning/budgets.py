@@ -79,6 +79,31 @@ class Separate(Budget):
         return counts
 
 
+@dataclass(frozen=True)
+class Stratified(Budget):
+    """Arms that are compared within periods: the coming one adds to the precision of the past."""
+
+    coming: Separate
+    precisions: Floats
+
+    @property
+    def variances(self) -> Floats:
+        return 1 / (self.precisions + 1 / self.coming.variances)
+
+    def cheapest(self, targets: Floats) -> Floats:
+        return self.coming.cheapest(self._rest(targets))
+
+    def equal(self, targets: Floats) -> float:
+        return self.coming.equal(self._rest(targets))
+
+    def after(self, extra: Floats) -> Self:
+        return replace(self, coming=self.coming.after(extra))
+
+    def _rest(self, targets: Floats) -> Floats:
+        """The variances that the coming period must reach by itself."""
+        return 1 / np.maximum(1 / targets - self.precisions, 0.5 / self.coming.variances)
+
+
 @kernel
 def _hub_counts(
     counts: Floats, costs: Floats, arms: Ints, noise: Floats, targets: Floats

@@ -1,24 +1,21 @@
 """Put the verdict, the forecast, the batch and the long-run shares together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from allocation.arms.contrasts import nearest_contrasts
 from allocation.interface import Answer, Floats, Ints
 from allocation.planning.answers import Finding, find_answer
 from allocation.planning.batch import apportion, next_batch
-from allocation.planning.contrasts import nearest_contrasts
-from allocation.planning.design import Design, Verdict
-from allocation.planning.duelling import duelling
+from allocation.planning.design import Design, Objections, Verdict
+from allocation.planning.designs import choose_design
 from allocation.planning.forecast import forecast
-from allocation.planning.independent import Independent
-from allocation.planning.outcomes import choose_outcomes
-from allocation.planning.paired import Paired
-from allocation.planning.rated import Rated
 from allocation.planning.result import Arm, Duel, Plan, finite
-from allocation.planning.settings import Settings, fewest_arms, for_each_arm
+from allocation.planning.settings import Settings, fewest_arms
 from allocation.planning.tolerances import tolerances
+from allocation.planning.withholding import undeclared
 from allocation.planning.words import describe
 from allocation.queries import Query
 from allocation.tables.summary import Summary
@@ -28,27 +25,45 @@ from allocation.wording import counted, listing, quoted
 def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
     """The plan for some arms. If they have no counts at all, their means are taken as true."""
     names, query, delta = arms.names, settings.query_for(arms.names), settings.risk
-    design, sampled = _design(arms, settings), not np.isnan(arms.n).all()
+    design, sampled = choose_design(arms, settings), not np.isnan(arms.n).all()
     if settings.min_share * len(design.counts) > 1 + 1e-15:
         most = f"{counted(len(design.counts), design.action)} allow {1 / len(design.counts):.3g}"
         raise ValueError(f"--min-share {settings.min_share:g} can't be met: {most} at most")
 
     found, enough = find_answer(design, query, names, settings), len(names) >= fewest_arms(query)
-    verdict = design.verdict(query, delta) if sampled and enough else Verdict(-math.inf, [])
+    verdict, objections = Verdict(-math.inf, []), Objections([], np.zeros(len(design.counts)))
+    doubts = list(arms.doubts)
+    if sampled and enough:
+        verdict, objections = design.verdict(query, delta), design.objections(query, delta)
+        doubts += undeclared(arms, design, query, settings)
+    withheld, shortfall = (*doubts, *objections.reasons), objections.shortfall
     margin = -math.inf if found.answer is None and verdict.margin >= 0 else verdict.margin
     foresee = settings.forecast and design.knows_noise and enough
-    shares, batch = _shares_and_batch(design, query, settings, found, adapt=sampled and enough)
+
+    def split(size: int) -> Ints:
+        return next_batch(
+            design, query, delta, size, settings.min_share, verdict.doubtful, shortfall
+        )
+
+    shares, batch = _shares_and_batch(
+        design, settings, found, split if sampled and enough else None
+    )
     rivals = [arm for arm in _closest_first(design, query, verdict.doubtful) if arm != found.answer]
     left_out = {"Left out": "; ".join(arms.left_out)} if arms.left_out else {}
     return Plan(
         answer=_named(found.answer, names),
-        stop=bool(margin >= 0) if sampled else None,
+        stop=bool(margin >= 0 and not withheld) if sampled else None,
+        withheld=withheld,
+        premises=tuple(design.premises),
+        looks=design.looks,
         confidence=1 - delta if settings.delta else settings.confidence,
         rivals=tuple(names[arm] for arm in rivals),
-        samples_needed=forecast(design, query, delta, margin if sampled else None)
+        samples_needed=forecast(design, query, delta, margin if sampled else None, shortfall)
         if foresee
         else None,
-        tolerances=tolerances(design, query, delta) if foresee and sampled and margin < 0 else (),
+        tolerances=tolerances(design, query, delta, not doubts)
+        if foresee and sampled and margin < 0
+        else (),
         arms=_arms(arms, design, design.intervals(delta) if sampled else None, shares, batch),
         duels=None if batch is None else _duels(design, names, batch),
         assumed={**assumed, "Family": design.words, **left_out, "Question": describe(query, names)},
@@ -57,36 +72,19 @@ def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
     )
 
 
-def _design(arms: Summary, settings: Settings) -> Design:
-    costs = for_each_arm(settings.costs, "--costs", arms.names)
-    if arms.wins is not None:
-        if settings.family or settings.sd is not None:
-            raise ValueError("--family and --sd have no meaning for duels: see --duel-model")
-        return duelling(arms, settings.duel_model, settings.query, costs)
-    if settings.duel_model:
-        raise ValueError("--duel-model is for tables of pairwise results, and this is not one")
-    outcomes = choose_outcomes(arms, settings.family, for_each_arm(settings.sd, "--sd", arms.names))
-    if arms.paired is not None:
-        return Paired(arms, outcomes, costs)
-    rated = arms.laws is not None and outcomes.is_bounded and not settings.family
-    return (Rated if rated else Independent)(arms, outcomes, costs)
-
-
 def _shares_and_batch(
-    design: Design, query: Query, settings: Settings, found: Finding, adapt: bool
+    design: Design, settings: Settings, found: Finding, adapt: Callable[[int], Ints] | None
 ) -> tuple[Floats, Ints | None]:
-    """With `adapt`, they answer to the samples so far. Without, a batch follows the shares."""
-
-    def split(size: int) -> Ints:
-        if adapt:
-            return next_batch(design, query, settings.risk, size, settings.min_share)
-        return apportion(np.nan_to_num(shares), size)
-
+    """`adapt` splits a batch to suit the samples so far. Without it, a batch follows the shares."""
     shares = found.optimum.shares if found.optimum else np.full(len(design.means), np.nan)
     if adapt and design.knows_noise and not found.optimum:
-        doubling = design.by_arm(split(max(int(design.counts.sum()), 1000)))
+        doubling = design.by_arm(adapt(max(int(design.counts.sum()), 1000)))
         shares = doubling / doubling.sum()
-    return shares, None if settings.batch is None else split(settings.batch)
+    if settings.batch is None:
+        return shares, None
+    return shares, adapt(settings.batch) if adapt else apportion(
+        np.nan_to_num(shares), settings.batch
+    )
 
 
 def _closest_first(design: Design, query: Query, arms: Sequence[int]) -> list[int]:
@@ -116,10 +114,12 @@ def _arms(
 ) -> tuple[Arm, ...]:
     nothing = [None] * len(arms.names)
     ends = np.full((2, len(shares)), np.nan) if intervals is None else intervals.T
-    scores = [] if arms.wins is None else [design.means]
+    absent = np.full(len(shares), np.nan)
+    scores = absent if arms.wins is None else design.means
+    adjusted = np.where(design.seen, design.means, np.nan) if design.adjusts else absent
     n, mean, low, high, share, *score = (
         list(map(finite, values.tolist()))
-        for values in (arms.n, arms.means, *ends, shares, *scores)
+        for values in (arms.n, arms.means, *ends, shares, scores, adjusted)
     )
     counts = [None if count is None else int(count) for count in n]
     following = nothing if batch is None else design.by_arm(batch).tolist()

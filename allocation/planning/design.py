@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from allocation.arms.contrasts import Contrasts
 from allocation.interface import Evidence, Floats, Ints, Objective
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget
-from allocation.planning.contrasts import Contrasts
 from allocation.queries import Query
 from allocation.solution import Solution
 
@@ -24,6 +24,14 @@ class Verdict(NamedTuple):
     """Nats above the bar for the likeliest pitfall: it is safe to stop from 0."""
     doubtful: Sequence[int]
     """The arms in the pitfalls that remain, likeliest first."""
+
+
+class Objections(NamedTuple):
+    """What in the data holds back a stop, however strong the evidence."""
+
+    reasons: list[str]
+    shortfall: Floats
+    """The further samples of each action without which they will stand."""
 
 
 class Optimum(NamedTuple):
@@ -59,6 +67,16 @@ class Design(ABC):
     """The outcomes' variance, as a share of what the proven rule allows for."""
     knows_noise: bool = True
     takes_epsilon: bool = True
+    declared: bool = True
+    """Whether the user or the table has said what law the outcomes have."""
+    adjusts: bool = False
+    """Whether arms are compared within periods, so that rivals must be sampled side by side."""
+    looks: str = "however often you have looked"
+
+    @property
+    @abstractmethod
+    def premises(self) -> list[str]:
+        """What a stop rests on."""
 
     @abstractmethod
     def notes(self, query: Query) -> list[str]:
@@ -82,6 +100,17 @@ class Design(ABC):
     @abstractmethod
     def budget(self, contrasts: Contrasts, means: Floats) -> Budget:
         """What samples would buy, if these were the true means."""
+
+    def objections(self, query: Query, delta: float) -> Objections:
+        return Objections([], np.zeros(len(self.counts)))
+
+    def fits(self, query: Query) -> bool:
+        """Whether the data bear out the law that is assumed."""
+        return True
+
+    def twins(self, query: Query) -> Ints:
+        """A number for each action, which those that nothing tells apart have in common."""
+        return np.arange(len(self.counts))
 
     def gaps(self, contrasts: Contrasts) -> Floats:
         """What the data say of each contrast."""

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from allocation.arms.contrasts import Contrasts, every_contrast
 from allocation.interface import Floats, Ints, Objective
 from allocation.models import Bernoulli
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Joint
-from allocation.planning.contrasts import Contrasts, every_contrast
 from allocation.planning.design import TRACE, Design, Optimum, Verdict, read_evidence, tags
 from allocation.planning.words import labels
 from allocation.queries import BestArm, Query
@@ -76,6 +76,7 @@ class Duelling(Design):
 
     action, overhead = "pair", 2.5
     pairs: Ints
+    premise: str
 
     def __init__(
         self,
@@ -92,6 +93,10 @@ class Duelling(Design):
         self.costs = None if costs is None else costs[self.pairs].sum(axis=1)
         self.decisive = (arms.wins.sum() + 1) / (self.counts.sum() + 1)
         self.piece = pieces(len(arms.names), self.pairs[self.counts > 0])
+
+    @property
+    def premises(self) -> list[str]:
+        return ["independent duels", self.premise, "chances that are constant over time"]
 
     def notes(self, query: Query) -> list[str]:
         if not self.piece[self.seen].any():
@@ -142,6 +147,7 @@ class Duelling(Design):
 
 class Scores(Duelling):
     words = "Bradley–Terry: one score for each arm sets the odds of every duel; a tie counts half"
+    premise = "Bradley–Terry scores"
 
     def __init__(self, arms: Summary, query: Query, costs: Floats | None) -> None:
         record = BradleyTerryObservations(len(arms.names), query)
@@ -203,6 +209,7 @@ class Scores(Duelling):
 
 class HeadToHead(Duelling):
     words = "Condorcet: some arm beats every other more often than not; a tie counts half"
+    premise = "some arm beating every other"
     takes_epsilon = False
 
     def __init__(self, arms: Summary, query: Query, costs: Floats | None) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from allocation.arms.contrasts import nearest_contrasts
 from allocation.interface import Floats
-from allocation.planning.contrasts import nearest_contrasts
 from allocation.planning.design import Design
 from allocation.queries import AllGood, Query
 
@@ -47,10 +47,18 @@ NONE_NEEDED = SamplesNeeded(0, 0, 0, Range(0, 0, 0))
 
 
 def forecast(
-    design: Design, query: Query, delta: float, margin: float | None, effort: float = 1.0
+    design: Design,
+    query: Query,
+    delta: float,
+    margin: float | None,
+    shortfall: Floats,
+    effort: float = 1.0,
 ) -> SamplesNeeded:
-    """`margin` is the verdict's, or None if the means are the true ones and nothing is sampled."""
-    if margin is not None and margin >= 0:
+    """`margin` is the verdict's, or None if the means are the true ones and nothing is sampled.
+
+    Each action takes at least its `shortfall`.
+    """
+    if margin is not None and margin >= 0 and not shortfall.any():
         return NONE_NEEDED
     rng, bar = np.random.default_rng(0), _bar(design, query, delta, margin)
     beliefs = None if margin is None else design.beliefs()
@@ -65,7 +73,8 @@ def forecast(
         seen, drift, slack = design.gaps(contrasts) / sds, gaps / sds, tolerance / sds
         growth = _growth(seen, drift, slack, bar, design.fickleness, rng)
         targets = budget.variances / growth
-        total[:] = budget.cheapest(targets).sum(), budget.equal(targets)
+        total[0] = np.maximum(budget.cheapest(targets), shortfall).sum()
+        total[1] = max(budget.equal(targets), shortfall.max() * len(shortfall))
     planned, equal = (_range(column) for column in totals.T)
     return SamplesNeeded(planned.median, planned.low, planned.high, equal)
 

@@ -1,16 +1,19 @@
 """Arms that were sampled apart from each other."""
 
+from functools import cached_property
+
 import numpy as np
 
+from allocation.arms.contrasts import Contrasts
 from allocation.checking import check
 from allocation.interface import Floats, Ints, Objective
 from allocation.models import Arms, GaussianUnknownSd
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Separate
-from allocation.planning.contrasts import Contrasts
 from allocation.planning.design import (
     TRACE,
     Design,
+    Objections,
     Optimum,
     Verdict,
     amended,
@@ -22,9 +25,12 @@ from allocation.planning.outcomes import Outcomes
 from allocation.planning.words import labels
 from allocation.queries import BestArm, Query
 from allocation.solving import solve
+from allocation.stopping.cells import Cells
+from allocation.stopping.checks import LawCheck, check_law
 from allocation.stopping.verdicts import evidence, intervals
 from allocation.tables.families import Family
 from allocation.tables.summary import Summary
+from allocation.wording import quoted
 
 LOPSIDED = 0.25  # up to about 3 nats, on a bar of 12
 
@@ -40,6 +46,45 @@ class Independent(Design):
             7.0 if outcomes.estimated or outcomes.family is Family.GAUSSIAN_UNKNOWN_SD else 3.0
         )
         self.words, self.fickleness = outcomes.words, outcomes.fickleness
+        self.declared = outcomes.declared
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The outcomes in the units of the model."""
+        found = Cells.of(self.counts, self.arms.means, self.arms.sds, self.arms.cubes)
+        return found.rescaled(self.outcomes.low, self.outcomes.width)
+
+    @cached_property
+    def quoted_names(self) -> list[str]:
+        return [quoted(name) for name in self.arms.names]
+
+    @property
+    def premises(self) -> list[str]:
+        things = "units" if "Units" in self.arms.assumed else "observations"
+        return [f"independent {things}", self.outcomes.premise, "means that are constant over time"]
+
+    def check(self, query: Query) -> LawCheck:
+        return check_law(self.outcomes.law, self.outcomes.sds, self.cells, self.quoted_names)
+
+    def fits(self, query: Query) -> bool:
+        found = self.check(query)
+        return not (found.dispersion or found.skew)
+
+    def objections(self, query: Query, delta: float) -> Objections:
+        dispersion, skew, shortfall = self.check(query)
+        if not self.declared:
+            return Objections([], shortfall)
+        remedies = {
+            dispersion: "pass --family gaussian in its place, which learns the spread",
+            skew: "sample on, or pass --bounds, which holds for any law",
+        }
+        return Objections([f"{flaw}: {way}." for flaw, way in remedies.items() if flaw], shortfall)
+
+    def twins(self, query: Query) -> Ints:
+        control = np.arange(len(self.means)) == getattr(query, "control", -1)
+        costs = control if self.costs is None else self.costs
+        traits = np.column_stack([self.counts, self.means, self.outcomes.sds, costs, control])
+        return np.unique(traits, axis=0, return_inverse=True)[1].ravel()
 
     def notes(self, query: Query) -> list[str]:
         return list(self.outcomes.notes)
@@ -52,9 +97,7 @@ class Independent(Design):
         return read_evidence(found)
 
     def intervals(self, delta: float) -> Floats:
-        counts = self.counts * self.knows_noise
-        ends = intervals(self._sample_model(self.means), counts, delta)
-        return self.outcomes.low + self.outcomes.width * ends
+        return self._intervals(self.means, delta)
 
     def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
         means, query = self.means[self.seen], restricted(query, self.seen)
@@ -109,6 +152,10 @@ class Independent(Design):
         seen = self.means[self.seen]
         order = query.ranked(seen)
         return np.where(self.seen, self.means, seen[order[-1]] if len(seen) else self.means)
+
+    def _intervals(self, means: Floats, delta: float) -> Floats:
+        ends = intervals(self._sample_model(means), self.counts * self.knows_noise, delta)
+        return self.outcomes.low + self.outcomes.width * ends
 
     def _sample_model(self, means: Floats) -> Arms:
         if self.outcomes.estimated:  # `evidence` takes sds with the divisor n

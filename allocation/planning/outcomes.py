@@ -1,16 +1,17 @@
 """Choose a family for the outcomes that keeps the verdict valid, and say why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from allocation.interface import Floats, Ints
-from allocation.models import Arms
+from allocation.models import Arms, GaussianUnknownSd
 from allocation.tables.families import Family, pooled_sd
 from allocation.tables.summary import Summary
 from allocation.wording import listing, quoted
 
+BINARY, GAUSSIAN = "outcomes of 0 or 1", "Gaussian outcomes"
 PRIOR_DEGREES = 4  # for planning, an arm's own variance is pulled this hard toward the pooled one
 
 
@@ -20,6 +21,8 @@ class Outcomes:
 
     family: Family
     words: str
+    premise: str
+    """The same in brief, for the verdict."""
     counts: Floats
     sds: Floats
     """Each arm's noise in a Gaussian family."""
@@ -32,6 +35,12 @@ class Outcomes:
     """Whether the sds come from the data. A verdict must then allow for that, in any family."""
     knows_noise: bool = True
     notes: tuple[str, ...] = ()
+    declared: bool = True
+
+    @property
+    def law(self) -> type[Arms]:
+        """The family that a verdict assumes."""
+        return GaussianUnknownSd if self.estimated else type(self.family.model([1.0], 1.0))
 
     @property
     def is_bounded(self) -> bool:
@@ -68,18 +77,23 @@ def choose_outcomes(arms: Summary, family: Family | None, sds: Floats | None) ->
         family = family or Family.GAUSSIAN
         stated = sds[:1] if np.ptp(sds) == 0 else sds
         words = f"{family}, sd {listing([f'{sd:g}' for sd in stated])}"
-        return Outcomes(family, words, counts, sds, sds)
+        return Outcomes(family, words, "Gaussian outcomes with the sd given", counts, sds, sds)
     if family is None and arms.binary and arms.bounds == (0, 1):
         words = "bernoulli, as each outcome is a success or a failure"
-        return Outcomes(Family.BERNOULLI, words, counts, ones, ones)
+        return Outcomes(Family.BERNOULLI, words, BINARY, counts, ones, ones)
     if family is None and arms.bounds:
         return _bounded(arms, *arms.bounds)
-    if family is None or family.has_sd:
-        return _estimated(arms, family or Family.GAUSSIAN_UNKNOWN_SD)
+    if family is None:
+        words = "none is declared; the forecast, the batch and the intervals take it as Gaussian"
+        found = _estimated(arms, Family.GAUSSIAN_UNKNOWN_SD)
+        return replace(found, words=words, premise="a law that you declare", declared=False)
+    if family.has_sd:
+        return _estimated(arms, family)
     if family is Family.EXPONENTIAL and (arms.means == 0).any():
         name = quoted(arms.names[int(np.argmax(arms.means == 0))])
         raise ValueError(f"arm {name} has mean 0, which --family {family} rules out")
-    return Outcomes(family, str(family), counts, ones, ones)
+    premise = "outcomes from 0 to 1" if family is Family.BERNOULLI else f"the {family} law"
+    return Outcomes(family, str(family), premise, counts, ones, ones)
 
 
 def _bounded(arms: Summary, low: float, high: float) -> Outcomes:
@@ -88,12 +102,13 @@ def _bounded(arms: Summary, low: float, high: float) -> Outcomes:
     actual = arms.n[several] @ arms.sds[several] ** 2
     fickleness = float(np.clip(actual / most, 0.01, 1)) if most > 0 else 1.0
     words = f"bounded, from {low:g} to {high:g}, with any law (--bounds sets another range)"
-    return Outcomes(Family.BERNOULLI, words, arms.n, ones, ones, low, high - low, fickleness)
+    premise, width = f"outcomes from {low:g} to {high:g}", high - low
+    return Outcomes(Family.BERNOULLI, words, premise, arms.n, ones, ones, low, width, fickleness)
 
 
 def _estimated(arms: Summary, family: Family) -> Outcomes:
     """Each arm's sample sd. An arm that shows no spread borrows that of the others."""
-    words = f"{family}, with each arm's sample sd; approximate if outcomes are far from Gaussian"
+    words = f"{family}, with each arm's sample sd"
     pooled = pooled_sd(arms.n, arms.sds)
     if np.isnan(pooled):
         note = (
@@ -102,7 +117,15 @@ def _estimated(arms: Summary, family: Family) -> Outcomes:
         )
         ones = np.ones(len(arms.names))
         return Outcomes(
-            family, words, arms.n, ones, ones, estimated=True, knows_noise=False, notes=(note,)
+            family,
+            words,
+            GAUSSIAN,
+            arms.n,
+            ones,
+            ones,
+            estimated=True,
+            knows_noise=False,
+            notes=(note,),
         )
 
     spread, notes = arms.sds > 0, []
@@ -113,4 +136,6 @@ def _estimated(arms: Summary, family: Family) -> Outcomes:
             f"One value or no spread in {names}: the others' pooled sd, {pooled:.4g}, stands in."
         )
     steady = np.sqrt((degrees * sds**2 + PRIOR_DEGREES * pooled**2) / (degrees + PRIOR_DEGREES))
-    return Outcomes(family, words, arms.n, sds, steady, notes=tuple(notes), estimated=True)
+    return Outcomes(
+        family, words, GAUSSIAN, arms.n, sds, steady, notes=tuple(notes), estimated=True
+    )

@@ -9,21 +9,19 @@ from functools import cached_property
 
 import numpy as np
 
+from allocation.arms.contrasts import Contrasts, every_contrast, nearest_contrasts
 from allocation.interface import Floats
-from allocation.models import GaussianUnknownSd
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Joint
-from allocation.planning.contrasts import Contrasts, every_contrast
-from allocation.planning.design import TRACE, Verdict, read_evidence, tags
+from allocation.planning.design import TRACE, Verdict
 from allocation.planning.independent import Independent
 from allocation.planning.outcomes import Outcomes
-from allocation.queries import AllGood, Closest, Query, Subset, Threshold
-from allocation.stopping.verdicts import evidence
+from allocation.queries import Query
+from allocation.stopping.cells import Cells
+from allocation.stopping.checks import LawCheck, check_law
+from allocation.stopping.streams import log_wealth, student_margins
 from allocation.tables.summary import Summary
 
-LOG_ODDS = np.linspace(-12, 4, 41)  # of the share of its wealth that each bettor stakes
-CAPITAL = 1 / (1 + ((LOG_ODDS + 1.5) / 1.5) ** 2)
-CAPITAL /= CAPITAL.sum()
 BLOCK = 2**20  # cells at a time
 
 
@@ -37,33 +35,48 @@ class Paired(Independent):
         super().__init__(arms, outcomes, costs)
         self.overhead, self.fickleness = 3.0, 1.0
 
+    @property
+    def premises(self) -> list[str]:
+        law = self.outcomes.premise if self.outcomes.is_bounded else "Gaussian differences"
+        rows = "units" if "Units" in self.arms.assumed else "rows"
+        law = law if self.declared else self.outcomes.premise
+        return [f"independent {rows}", law, "differences that are constant over time"]
+
     def verdict(self, query: Query, delta: float) -> Verdict:
         if not self.knows_noise:
             return super().verdict(query, delta)
         contrasts = every_contrast(query, self.filled(query))
         (n, gaps, variances), delta = self._moments(contrasts), delta / self.statements(query)
         if self.outcomes.is_bounded:
-            ends = self.outcomes.low + self.outcomes.width * (contrasts.signs < 0)
-            worst = (contrasts.signs * ends).sum(axis=0) + contrasts.offsets
+            worst = contrasts.least(self.outcomes.low, self.outcomes.low + self.outcomes.width)
             margins = log_wealth(n, gaps, variances, worst) + math.log(delta)
-            order = np.argsort(margins, kind="stable")
-            margin, remain = margins[order[0]], order[margins[order] < 0].tolist()
         else:
-            # Each statement of `Threshold` is about one stream, so the streams may be dependent.
             apart = self._variances_apart(contrasts)
             sds = np.sqrt(np.where(variances > 1e-12 * apart, variances, apart))
-            streams, test = GaussianUnknownSd(gaps.clip(0), sds), Threshold(0.0)
-            risk = min(delta * test.statements(len(n)), 0.5)
-            found = evidence(streams, test, n, risk, tags(len(n)))
-            margin, remain = read_evidence(found)
-        arms = contrasts.arms[:, np.array(remain, int)].T.ravel().tolist()
-        return Verdict(float(margin), list(dict.fromkeys(arms)))
+            margins = student_margins(n, gaps, sds, delta)
+        return Verdict(float(margins.min()), contrasts.arms_of(margins))
+
+    def check(self, query: Query) -> LawCheck:
+        """It is the contrasts that must be Gaussian, not the arms."""
+        values, shortfall = self.arms.paired, np.zeros(len(self.means))
+        assert values is not None
+        if self.outcomes.is_bounded:
+            return LawCheck("", "", shortfall)
+        contrasts = nearest_contrasts(query, self.filled(query))
+        n, gaps, variances = self._moments(contrasts)
+        cubes, names = np.zeros(len(n)), []
+        for x, (arms, signs) in enumerate(zip(contrasts.arms.T, contrasts.signs.T, strict=True)):
+            deviations = values[:, arms] @ signs + contrasts.offsets[x] - gaps[x]
+            cubes[x] = np.nansum(deviations * deviations * deviations)
+            names.append(" against ".join(dict.fromkeys(self.quoted_names[arm] for arm in arms)))
+        plain = variances > 1e-12 * self._variances_apart(contrasts)
+        cells = Cells(*np.array([n, gaps, n * variances * plain, cubes])[:, None])
+        found = check_law(self.outcomes.law, self.outcomes.sds, cells, names, independent=False)
+        np.maximum.at(shortfall, contrasts.arms, found.shortfall[None])
+        return found._replace(shortfall=shortfall)
 
     def statements(self, query: Query) -> int:
-        """A statement that pools several defenders can be rejected through any one of them."""
-        others = len(self.means) - 1
-        pooled = others if isinstance(query, Subset | AllGood) else 1 + isinstance(query, Closest)
-        return super().statements(query) * pooled
+        return query.contrast_statements(len(self.means))
 
     def gaps(self, contrasts: Contrasts) -> Floats:
         return self._moments(contrasts)[1]
@@ -117,21 +130,3 @@ class Paired(Independent):
             here = 1.0 - missing
             sums += [here.T @ here, x.T @ here, (x * x).T @ here, x.T @ x]
         return sums
-
-
-def log_wealth(n: Floats, means: Floats, variances: Floats, worst: Floats) -> Floats:
-    """A lower bound on the log wealth from betting that values of at least `worst` exceed 0.
-
-    A stake λ multiplies the wealth by 1 + λx at each value x, in units of |worst|. Of all samples
-    with this mean and variance, the least favourable has two values: −1, and one above the mean.
-    """
-    reach = np.where(worst < 0, -worst, 1.0)
-    mean, variance = (means / reach).clip(0), variances / reach**2
-    upper = mean + variance / (1 + mean)
-    losses = (upper - mean) / (upper + 1)
-    total = np.full(len(n), -np.inf)
-    for log_odds, capital in zip(LOG_ODDS, CAPITAL, strict=True):
-        stake = 1 / (1 + math.exp(-log_odds))
-        growth = losses * math.log1p(-stake) + (1 - losses) * np.log1p(stake * upper)
-        total = np.logaddexp(total, math.log(capital) + n * growth)
-    return np.where(worst > 0, np.inf, total)  # such a pitfall lies outside the outcomes' range

@@ -10,6 +10,9 @@ from allocation.planning.forecast import SamplesNeeded
 from allocation.planning.words import literal
 from allocation.wording import listing
 
+OCCASIONAL = "next", "score", "adjusted"
+"""The fields of an arm that JSON has only where they apply."""
+
 
 @dataclass(frozen=True)
 class Arm:
@@ -27,6 +30,8 @@ class Arm:
     """Its samples in the next batch; for duels, those that it takes part in."""
     score: float | None = None
     """For duels, the strength by which arms are ranked, in log odds."""
+    adjusted: float | None = None
+    """With periods, the mean by which arms are ranked: as if all had shared the same periods."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,12 @@ class Plan:
     """The answer so far. A tie has none."""
     stop: bool | None
     """Whether the answer is proven at `confidence`. It is None without data, for typed means."""
+    withheld: tuple[str, ...]
+    """Why there can be no stop yet, however strong the evidence. Each ends in the way forward."""
+    premises: tuple[str, ...]
+    """What a stop rests on."""
+    looks: str
+    """For which looks at the data the confidence holds."""
     confidence: float
     rivals: tuple[str, ...]
     """The arms that keep the answer in doubt, likeliest first."""
@@ -81,6 +92,19 @@ class Plan:
         """The next samples of each arm; empty if no batch was asked for."""
         return {arm.name: arm.next for arm in self.arms if arm.next is not None}
 
+    @property
+    def verdict(self) -> str | None:
+        """`stop` in words, with what it rests on."""
+        if self.stop is None:
+            return None
+        level, premises = f"{100 * self.confidence:.10g}%", "; ".join(self.premises)
+        level = "the confidence asked for" if level == "100%" else f"{level} confidence"
+        if self.stop:
+            return (
+                f"Stop. The answer is settled at {level}, {self.looks}. This rests on: {premises}."
+            )
+        return f"Go on. The answer is not yet settled at {level}. A stop would rest on: {premises}."
+
     def answer_in_words(self, limit: int = 12) -> str:
         if self.answer is None:
             return "none"
@@ -94,13 +118,15 @@ class Plan:
         return {
             "answer": self.answer,
             "arms": [
-                {k: v for k, v in vars(arm).items() if v is not None or k not in ("next", "score")}
+                {k: v for k, v in vars(arm).items() if v is not None or k not in OCCASIONAL}
                 for arm in self.arms
             ],
             "gamma": self.gamma,
             "gap": self.gap,
             "stop": self.stop,
             "samples_needed": None if needed is None else dataclasses.asdict(needed),
+            "verdict": self.verdict,
+            "withheld": list(self.withheld),
             "confidence": self.confidence,
             "rivals": list(self.rivals),
             "tolerances": [dataclasses.asdict(tolerance) for tolerance in self.tolerances],
@@ -114,6 +140,7 @@ class Plan:
         lines = {
             "answer": self.answer_in_words(),
             "stop": self.stop,
+            "withheld": " ".join(self.withheld),
             "rivals": listing(self.rivals, 5),
             "samples_needed": self.samples_needed,
             "batch": listing(batch),

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +15,7 @@ from allocation.planning.duelling import DuelModel
 from allocation.problem import OBJECTIVES
 from allocation.queries import Query
 from allocation.stopping.verdicts import open_query
+from allocation.tables import options
 from allocation.tables.families import Family
 from allocation.wording import counted, listing, quoted
 
@@ -67,10 +70,24 @@ class Settings:
         return open_query(query, max(len(names), fewest_arms(query)))
 
 
+def risk_options(confidence: float | str, delta: float | None) -> dict[str, Any]:
+    """A level such as 0.95 or "95%"; or its distance from 1, if a float would lose that."""
+    if not isinstance(confidence, str):
+        return {"confidence": confidence, "delta": delta}
+    text, scale = confidence.removesuffix("%"), 100 if confidence.endswith("%") else 1
+    level = options.parse_numbers(text, "--confidence")
+    if len(level) > 1:
+        raise ValueError(f"--confidence takes one number, such as 0.95, not {quoted(confidence)}")
+    if 0 < (rest := float(1 - Decimal(text) / scale)) < 1e-9:
+        return {"delta": delta or rest}
+    return {"confidence": float(level[0]) / scale, "delta": delta}
+
+
 def for_each_arm(given: PerArm, option: str, names: Sequence[str]) -> Floats | None:
     """Positive numbers: one for all arms, one for each in order, or one for each by name."""
     if given is None:
         return None
+    given = options.per_arm(given, option)
     if isinstance(given, Mapping):
         if missing := [quoted(name) for name in names if name not in given]:
             raise ValueError(f"{option} has no number for {listing(missing, 5)}")

@@ -7,12 +7,11 @@ from typing import Any
 
 from allocation.tables import clues
 from allocation.tables.families import Family
-from allocation.tables.groups import select, split
+from allocation.tables.groups import join, select, split
 from allocation.tables.guessing import choose_shape
 from allocation.tables.hints import Hints
 from allocation.tables.pooling import Allowed
 from allocation.tables.reading import STANDARD_INPUT, read_table
-from allocation.tables.shapes import Observations, Shape
 from allocation.tables.summary import Bounds, Summary
 from allocation.tables.table import Table
 from allocation.wording import quoted
@@ -31,10 +30,14 @@ def experiments(
     decimal: str | None,
     family: Family | None,
     bounds: Bounds | None,
-    higher_is_better: bool,
+    open_direction: bool,
 ) -> Iterator[Experiment]:
+    """`open_direction` says that higher counts as better only by default."""
     allowed = _allowed(family, bounds)
     table = select(read_table(source, decimal, sheet), where)
+    if hints.arm:
+        table, arm = join(table, hints.arm)
+        hints = replace(hints, arm=arm)
     groups: dict[Any, Table] = {None: table} if by is None else dict(split(table, by))
     if not groups:
         raise ValueError(f"column {quoted(by or '')} is empty, so there are no groups")
@@ -43,14 +46,18 @@ def experiments(
     shape = choose_shape(largest, hints, bounded=bounds is not None)
     for name, group in groups.items():
         own = shape.moved(largest, group)
-        arms = own.summarise(group, allowed)
+        arms = own.summarise(group, allowed, hints)
         if bounds and arms.wins is not None:
             raise ValueError("--bounds has no meaning for duels")
-        notes = (*arms.notes, *_doubts(own, group, higher_is_better))
-        assumed = {"Data": _name(source), "Columns": str(own)}
+        if open_direction and own.measures and all(map(clues.is_unwanted, own.measures)):
+            arms = arms.doubting(
+                f"A higher {own.measures[0]} counts as better, though its name suggests otherwise: "
+                "pass --lower-is-better or --higher-is-better."
+            )
+        assumed = {"Data": _name(source), "Columns": str(own), **arms.assumed}
         if by is not None:
             assumed["Group"] = f"{by} is {quoted(name)}"
-        yield name, replace(arms, bounds=bounds or arms.bounds, notes=notes), assumed
+        yield name, replace(arms, bounds=bounds or arms.bounds, stated=bool(bounds)), assumed
 
 
 def _allowed(family: Family | None, bounds: Bounds | None) -> Allowed:
@@ -58,22 +65,7 @@ def _allowed(family: Family | None, bounds: Bounds | None) -> Allowed:
         return Allowed(*family.bounds, f"--family {family}") if family else Allowed()
     if family:
         raise ValueError("--bounds is a family of its own: leave out --family")
-    if len(bounds) != 2 or not -1e50 <= bounds[0] < bounds[1] <= 1e50:
-        raise ValueError("--bounds takes the least and the greatest outcome, such as 1,5")
     return Allowed(*bounds, "--bounds")
-
-
-def _doubts(shape: Shape, table: Table, higher_is_better: bool) -> Iterator[str]:
-    if higher_is_better and shape.measure and clues.is_named(shape.measure, clues.COST):
-        yield f"A higher {shape.measure} counts as better. If it isn't, pass --lower-is-better."
-    if isinstance(shape, Observations) and not shape.pair:
-        for column in table.columns:
-            unit = column is not shape.arm and clues.is_named(column, clues.ITEM, clues.SUBJECT)
-            if unit and clues.repeats(column):
-                yield (
-                    f"Rows count as independent, though values of {column} recur. If each arm has "
-                    "one row for each, pass --pair with that column; if several, average them."
-                )
 
 
 def _name(source: Any) -> str:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from allocation.planning.contrasts import nearest_contrasts
+from allocation.arms.contrasts import nearest_contrasts
 from allocation.planning.design import Design, amended
 from allocation.planning.forecast import forecast
 from allocation.planning.result import Tolerance
@@ -15,8 +15,11 @@ def may_tolerate(query: Query) -> bool:
     return isinstance(query, BestArm | BestK) and not query.epsilon
 
 
-def tolerances(design: Design, query: Query, delta: float) -> tuple[Tolerance, ...]:
-    """Two round tolerances, of about one and three standard errors of the closest contest."""
+def tolerances(design: Design, query: Query, delta: float, free: bool) -> tuple[Tolerance, ...]:
+    """Two round tolerances, of about one and three standard errors of the closest contest.
+
+    `free` says that nothing about the table holds back a stop.
+    """
     if not (may_tolerate(query) and design.takes_epsilon):
         return ()
     contrasts = nearest_contrasts(query, design.means)
@@ -29,7 +32,7 @@ def tolerances(design: Design, query: Query, delta: float) -> tuple[Tolerance, .
     for epsilon in (float(f"{multiple * error:.1g}") for multiple in (1, 3)):
         tolerant = amended(query, epsilon=epsilon)
         margin = design.verdict(tolerant, delta).margin
-        found.append(
-            Tolerance(epsilon, margin >= 0, forecast(design, tolerant, delta, margin, 0.5))
-        )
+        reasons, shortfall = design.objections(tolerant, delta)
+        needed = forecast(design, tolerant, delta, margin, shortfall, 0.5)
+        found.append(Tolerance(epsilon, free and margin >= 0 and not reasons, needed))
     return tuple(found)

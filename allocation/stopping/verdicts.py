@@ -42,9 +42,19 @@ def evidence(
     """
     counts, delta = counts_for(model, counts), validation.number("delta", delta, validation.RISK)
     pitfalls = rivals_at(model, query)
+    return weigh(pitfalls, each_margin(model, pitfalls, counts, delta), names)
+
+
+def each_margin(model: Arms, pitfalls: ArmPitfalls, counts: Floats, delta: float) -> Floats:
+    """By how many nats each pitfall of `rivals_at` is ruled out."""
     test = make_test(pitfalls.family, model.law(), pitfalls.query, model.actions, delta)
     margins = np.empty(len(pitfalls))
     _margins(pitfalls.family, test, pitfalls.table.terms, pitfalls.rows, counts, margins)
+    return margins
+
+
+def weigh(pitfalls: ArmPitfalls, margins: Floats, names: Names) -> Evidence:
+    """The evidence for an answer, from the margin against each of its pitfalls."""
     order = np.argsort(margins, kind="stable")[:MOST_RIVALS]
     rivals = tuple(pitfalls.describe(x, names) for x in order[margins[order] < 0])
     return Evidence(pitfalls.answer, float(margins.min(initial=math.inf)), rivals)

@@ -18,6 +18,12 @@ def as_numpy(values: Any, dtype: type = np.float64) -> Any:
     return joined(_chunks(values), lambda chunk: np.from_dlpack(chunk.cast(plain)), dtype)
 
 
+def indices(positions: Codes) -> pa.Array:
+    """Whole numbers as an Arrow array. `pa.array` would import pandas."""
+    numbers = pa.py_buffer(np.ascontiguousarray(positions, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(positions), [None, numbers])
+
+
 def joined(chunks: list[pa.Array], convert: Callable[[pa.Array], Any], dtype: type) -> Any:
     """The converted chunks in one array. Only one is held at a time: fresh memory is slow."""
     whole: Any = np.empty(sum(map(len, chunks)), dtype)

@@ -3,7 +3,10 @@
 import re
 from itertools import pairwise
 
-from allocation.tables.numbers import TRUTH, possible_values
+import numpy as np
+
+from allocation.tables.arrays import Codes
+from allocation.tables.numbers import GRADES, TRUTH, possible_values
 from allocation.tables.table import Column
 
 # Each pattern must match a column's whole key: its name without case or punctuation.
@@ -24,6 +27,11 @@ MEASURE = re.compile(
 )
 SUCCESSES = re.compile(
     r"(n|num|total)?(clicks|conversions|correct|events|passed|responders|successes|wins)"
+)
+COUNTED = re.compile(  # these count successes too, where a table has trials
+    r"(n|num|total|unique)?(bounces|buyers|clicked|converted|converters|cured|deaths|defects|errors"
+    r"|failed|failures|hits|installs|opened|opens|orders|passes|purchases|recovered|registrations"
+    r"|replies|retained|signups|solved|subscriptions|success)(count)?"
 )
 TRIALS = re.compile(
     r"(n|num|total|unique)?(attempts|impressions|patients|questions|sent|sessions|subjects|treated"
@@ -46,9 +54,13 @@ FREQUENCY = re.compile(r"count|freq|frequency|n")
 SD_SUFFIX = re.compile(r".*[\W_]sd|sd[\W_].*", re.IGNORECASE)
 SE_SUFFIX = re.compile(r".*[\W_]sem?|sem?[\W_].*", re.IGNORECASE)
 COST = re.compile(r".*(cost|duration|error|errorrate|errors|latency|loss|runtime|seconds)(ms|s)?")
+SHARE = re.compile(r"acc|.*(accuracy|proportion|(pass|win)rate)|p")  # seldom below 1%
+BATCH = re.compile(r"batch(id|no|number)?")
+PERIOD = re.compile(r"(batch|day|dt|ds|month|period|week)(id|index|no|number)?|date(time)?")
 UNNAMED = re.compile(r"(column|unnamed)\d+")
 LABEL = re.compile(
     r"(u|uu|gu)?id|index|idx|rownames?|rank|seed|date(time)?|timestamp|year|month|week"
+    r"|(batch|epoch|period)(id|no|number)?"
     r"|annotation|comments?|description|notes?|remarks?"
     r"|(block|col|customer|day|fold|item|iter|iteration|order|participant|patient|player|plot|rep"
     r"|replicate|round|row|run|sample|session|subject|test|trial|user|visitor|worker)"
@@ -59,9 +71,52 @@ DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?")
 QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d[\d.,\s]*([^\W\d]{0,4}|\W)")  # 12 kg, $5, (3.5)
 MEASURED = SUCCESSES, TRIALS, SIZE, MEAN, OUTCOME, MEASURE, RATING
 
+# Each of these must match one word of a column's name.
+UNWANTED = re.compile(
+    r"bounces?|bounced|bugs|churn|churned|complaints|costs?|cp[acm]|crash|crashed|crashes|deaths?"
+    r"|defects?|delay|downtime|duration|elapsed|err|errors?|fail|failed|failures?|latency|loss|mae"
+    r"|mape|memory|millis|milliseconds|minutes|mortality|ms|mse|nll|ns|perplexity|ppl|refunds?"
+    r"|regret|rmse|runtime|secs?|seconds|time|timeouts?|toxicity|unsubscribes?|wait|wer"
+)
+AMOUNT = re.compile(
+    r"amount|aov|dollars|earnings|eur|euros|gbp|gmv|income|margin|minutes|money|price|profits?"
+    r"|revenues?|sales|seconds|spend|spent|turnover|usd"
+)
+CLOCK = re.compile(r"date|datetime|timestamp|ts")
+GRADED = re.compile(r"correct|grade|match|outcome|result|score|value|verdict")
+WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
 
 def is_named(column: Column, *patterns: re.Pattern[str]) -> bool:
     return any(pattern.fullmatch(column.key) for pattern in patterns)
+
+
+def has_word(column: Column, pattern: re.Pattern[str]) -> bool:
+    return any(pattern.fullmatch(word.lower()) for word in WORD.findall(column.name))
+
+
+def is_unwanted(column: Column) -> bool:
+    """Whether its name suggests that lower is better."""
+    return is_named(column, COST) or has_word(column, UNWANTED)
+
+
+def is_amount(column: Column) -> bool:
+    """Whether its name suggests money or time, which a whole number doesn't make a count."""
+    return has_word(column, AMOUNT) or any(sign in column.name for sign in "$€£¥")
+
+
+def is_period(column: Column) -> bool:
+    return bool(column.sample) and (
+        is_named(column, PERIOD) or is_clock(column) or is_dated(column)
+    )
+
+
+def is_clock(column: Column) -> bool:
+    return has_word(column, CLOCK) or column.name.lower().endswith(("_at", " at"))
+
+
+def is_dated(column: Column) -> bool:
+    return bool(column.sample) and all(DATE.fullmatch(cell) for cell in column.sample)
 
 
 def is_sd(column: Column) -> bool:
@@ -89,7 +144,7 @@ def is_label(column: Column) -> bool:
 def is_named_label(column: Column) -> bool:
     if is_named(column, LABEL, ITEM, UNNAMED) or LABEL_SUFFIX.fullmatch(column.name):
         return is_named(column, LABEL) or not is_named(column, *MEASURED)
-    return bool(column.sample) and all(DATE.fullmatch(cell) for cell in column.sample)
+    return is_dated(column)
 
 
 def is_serial(column: Column) -> bool:
@@ -111,6 +166,8 @@ def is_serial(column: Column) -> bool:
 def is_numeric(column: Column) -> bool:
     """Whether it is meant to hold numbers. A few bad cells are reported later, by row."""
     read = [cell for cell in column.sample if possible_values(cell)]
+    if has_word(column, GRADED) and any(cell in GRADES for cell in column.sample):
+        return all(cell in GRADES or cell in read for cell in column.sample)
     if len(read) < len(column.sample):  # among other text, T and Y are names
         read = [cell for cell in read if not (len(cell) == 1 and cell.isalpha())]
     return bool(read) and 2 * len(read) >= len(column.sample)
@@ -153,6 +210,13 @@ def repeats(column: Column) -> bool:
 
 def is_unique(column: Column) -> bool:
     return not repeats(column)
+
+
+def decides(codes: Codes, others: Codes) -> bool:
+    """Whether rows that agree in one column's codes always agree in the other's."""
+    last = np.zeros(int(codes.max(initial=0)) + 2, others.dtype)
+    last[codes] = others
+    return bool((last[codes] == others).all())
 
 
 def varies(column: Column) -> bool:

@@ -1,7 +1,7 @@
 """Tables of pairwise results: recognise them, and count who beat whom."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -12,10 +12,12 @@ from allocation.tables import clues
 from allocation.tables.arrays import Codes
 from allocation.tables.limits import check_count
 from allocation.tables.numbers import read_numbers
-from allocation.tables.pooling import EMPTY, Allowed, arms_in
+from allocation.tables.pooling import EMPTY, Source, arms_in
+from allocation.tables.rows import Remark, Rows, assumptions
 from allocation.tables.shapes import Shape
 from allocation.tables.summary import Summary, lookalikes
 from allocation.tables.table import Column, Table, is_missing, name_key
+from allocation.tables.units import find_unit, unit_codes
 from allocation.wording import listing, quoted
 
 SIDES = [
@@ -63,15 +65,22 @@ class Duels(Shape):
         rest = "".join(f", {words} {column}" for words, column in extras.items() if column)
         return f"duels of {self.first} against {self.second}; {how}{rest}"
 
-    def summarise(self, table: Table, allowed: Allowed) -> Summary:
-        names, first, second = self._arms()
+    def read(self, source: Source) -> Summary:
+        table, (names, first, second) = source.table, self._arms()
         results = self._results(table, names, first, second)
         named, empty = (first >= 0) & (second >= 0), np.isnan(results).any(axis=0)
         used = named & ~empty & (first != second)
+        # Each pair is counted from the side of its first arm.
+        pairs = (np.minimum(first, second) * len(names) + np.maximum(first, second))[used]
+        results = np.where(first < second, results, results[[1, 0, 2]])[:, used]
+        points = Rows(pairs, results[0] - results[1])
+        spare = source.spare * bool((results.sum(axis=0) == 1).all())
+        unit = find_unit(table, spare, source.hints.unit, points, used, choose=False)
+        if unit.column:  # the duels of a pair on one unit are one duel, won by the majority
+            points = points.averaged(unit_codes(unit.column, used))
+            pairs, results = points.arms, np.equal.outer([1, -1, 0], np.sign(points.means.round(9)))
         won, lost, tied = (
-            np.bincount(first[used] * len(names) + second[used], counts[used], len(names) ** 2)
-            .reshape(len(names), -1)
-            .astype(float)
+            np.bincount(pairs, counts, len(names) ** 2).reshape(len(names), -1).astype(float)
             for counts in results
         )
         wins, ties = won + lost.T, tied + tied.T
@@ -86,8 +95,9 @@ class Duels(Shape):
             *table.describe_rows(named & ~empty & ~used, "with an arm against itself"),
         )
         unknown = np.full(len(names), np.nan)
-        arms = tuple(names), n, means, unknown
-        return Summary(*arms, wins=wins, ties=ties, left_out=left_out, notes=lookalikes(names))
+        assumed, doubts = assumptions(Remark(), unit.remark, Remark())
+        arms = Summary(tuple(names), n, means, unknown, wins=wins, ties=ties, assumed=assumed)
+        return replace(arms, left_out=left_out, notes=lookalikes(names)).doubting(*doubts)
 
     def _arms(self) -> tuple[list[str], Codes, Codes]:
         names = list(dict.fromkeys([*arms_in(self.first)[0], *arms_in(self.second)[0]]))

@@ -2,6 +2,9 @@
 
 import io
 
+from allocation.tables.families import Family
+
+EXAMPLE_FAMILY = Family.GAUSSIAN_UNKNOWN_SD
 SOURCE = (
     "grams that chicks weighed after six weeks on each feed (Biometrika 35, 214, 1948; "
     "summarised from R's data set chickwts)"

@@ -1,10 +1,13 @@
 """Pick one experiment out of a file that holds many, or take each in turn."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from allocation.tables.arrays import is_blank
 from allocation.tables.limits import MAX_GROUPS, check_count
 from allocation.tables.table import Column, Table, tidy
 from allocation.tables.totals import without_totals
@@ -36,6 +39,22 @@ def split(table: Table, name: str) -> Iterator[tuple[str, Table]]:
     ends = np.cumsum(np.bincount(codes + 1, minlength=len(names) + 1)).tolist()
     for group, start, end in zip(names, ends, ends[1:], strict=False):
         yield group, without_totals(ordered.only(slice(start, end)))
+
+
+def join(table: Table, names: Sequence[str]) -> tuple[Table, str]:
+    """The table with one column in place of these, which holds cells such as `adam / 0.001`."""
+    columns = [table.column(name) for name in names]
+    if len(columns) == 1:
+        return table, columns[0].name
+    if len(set(columns)) < len(columns):
+        raise ValueError("--arm names one column twice")
+    texts = [pc.utf8_trim_whitespace(column.values.cast(pa.string())) for column in columns]
+    cells = pc.binary_join_element_wise(*texts, " / ", null_handling="replace")
+    blank = np.logical_and.reduce([is_blank(column.values) for column in columns])
+    both = Column(" / ".join(c.name for c in columns), pc.if_else(blank, None, cells), table.rows)
+    return replace(
+        table, columns=(both, *(c for c in table.columns if c not in columns))
+    ), both.name
 
 
 def drop(table: Table, column: Column) -> Table:

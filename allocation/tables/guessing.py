@@ -1,14 +1,13 @@
 """Decide which column is which. A guess is made only where there is one plausible reading."""
 
-import numpy as np
+from dataclasses import replace
 
 from allocation.tables import clues
 from allocation.tables.duels import find_duels
-from allocation.tables.hints import Hints, Named
+from allocation.tables.hints import COLLECTION, Hints, Named
 from allocation.tables.levels import find_frequencies, find_levels
 from allocation.tables.numbers import possible_values
 from allocation.tables.shapes import (
-    ArmColumns,
     Levels,
     Means,
     Observations,
@@ -17,32 +16,35 @@ from allocation.tables.shapes import (
     Successes,
 )
 from allocation.tables.table import Column, Table
-from allocation.tables.wide import arm_columns, has_column_for_each_arm
+from allocation.tables.wide import ArmColumns, arm_columns, has_column_for_each_arm
 from allocation.wording import listing
 
 
 def choose_shape(table: Table, hints: Hints, bounded: bool = False) -> Shape:
     """Look up the columns that are named, and guess the others. `bounded` says --bounds is set."""
     named = hints.find(table)
+    labels = hints.labels(table)
+    table = replace(table, columns=tuple(c for c in table.columns if c not in labels))
     free = [column for column in table.columns if column not in named.taken]
 
     if duels := _duels(table, hints, named):
-        hints.allow("duels", "arm", "versus", "outcome", "wins")
+        hints.allow("duels", "arm", "versus", "outcome", "wins", "unit")
         return duels
     if hints.arm_columns or (not named.taken and has_column_for_each_arm(table)):
-        hints.allow("arms in columns", "arm_columns", "unpaired")
+        hints.allow("arms in columns", "arm_columns", "unpaired", *COLLECTION)
         return ArmColumns(arm_columns(table, hints.arm_columns), not hints.unpaired)
 
     arm = named.arm or _guess_arm(free)
     free = [c for c in free if c is not arm and (clues.is_numeric(c) or clues.has_units(c))]
     if named.levels:
-        hints.allow("counts of levels", "arm", "levels")
+        hints.allow("counts of levels", "arm", "levels", "period", "unit", "cumulative")
         return Levels(arm, named.levels)
     if named.pair or named.frequency:
-        hints.allow("observations", "arm", "outcome", "pair" if named.pair else "frequency")
+        own = ("pair", "unit", "missing") if named.pair else ("frequency", *COLLECTION)
+        hints.allow("paired rows" if named.pair else "observations", "arm", "outcome", *own)
         outcome = named.outcome or _guess_outcome(table, free, None, None)
         return Observations(arm, outcome, named.pair, named.frequency)
-    hints.allow("arms in rows", "arm", "outcome", "trials", "sd_column", "se_column")
+    hints.allow("arms in rows", "arm", "outcome", "trials", "sd_column", "se_column", *COLLECTION)
     return _tallied(table, arm, free, named) or _by_row(table, arm, free, named, bounded)
 
 
@@ -95,7 +97,9 @@ def _guess_arm(free: list[Column]) -> Column:
         indices = [c for c in text if clues.is_named(c, clues.UNNAMED, clues.PERHAPS_ARM)]
         others = [c for c in text if c in indices or not clues.is_label(c)]
         candidates = [c for c in others if not clues.is_named(c, clues.EXPERIMENT)] or likely
-        candidates = candidates or others or [c for c in text if clues.is_named(c, clues.ITEM)]
+        candidates = (
+            candidates or others or [c for c in text if clues.is_named(c, clues.ITEM, clues.BATCH)]
+        )
         candidates = _without_descriptions(candidates)
     if len(candidates) != 1:
         raise ValueError(
@@ -127,16 +131,10 @@ def _without_descriptions(candidates: list[Column]) -> list[Column]:
     if len(first) > 20 and clues.is_named(first, clues.UNNAMED) and clues.is_unique(first):
         return [first]
     named = [column for column in candidates if clues.is_named(column, clues.PERHAPS_ARM)]
-    decisive = len(named) == 1 and all(_decides(named[0], column) for column in candidates)
+    decisive = len(named) == 1 and all(
+        clues.decides(named[0].coded[1], column.coded[1]) for column in candidates
+    )
     return named if decisive else candidates
-
-
-def _decides(column: Column, other: Column) -> bool:
-    """Whether rows that agree in one column always agree in the other."""
-    (names, codes), described = column.coded, other.coded[1]
-    last = np.zeros(len(names) + 1, described.dtype)
-    last[codes] = described
-    return bool((last[codes] == described).all())
 
 
 def _guess_spread(table: Table, free: list[Column], outcome: Column | None) -> Column | None:
@@ -201,13 +199,21 @@ def _totals(arm: Column, outcome: Column, trials: Column, confirmed: bool, bound
             "--sd-column or --se-column, or give the range of an outcome, as in --bounds 0,1; "
             "if each row is one observation, pass --outcome alone"
         )
+    if clues.is_amount(outcome) and not confirmed:
+        raise ValueError(
+            f"what is {outcome}: an amount, or a count of successes out of {trials}? Totals of an "
+            "amount don't show its spread, so give a row for each observation, or means with "
+            "--sd-column; if it does count successes, name both with --outcome and --trials"
+        )
+    successes = successes or clues.is_named(outcome, clues.COUNTED)
     plain = clues.is_named(trials, clues.TRIALS) and clues.is_unique(arm)
     if not (confirmed or successes or (plain and not clues.is_named(outcome, clues.MEASURE))):
         raise ValueError(
             f"does {outcome} count successes out of {trials}? If so, name both with --outcome "
             "and --trials; if each row is one observation, pass --outcome alone"
         )
-    return Successes(arm, outcome, trials)
+    stated = confirmed or successes or trials.key in ("trials", "attempts")
+    return Successes(arm, outcome, trials, guessed=not stated)
 
 
 def _before(table: Table, column: Column) -> Column:

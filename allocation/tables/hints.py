@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from allocation.tables import options
+from allocation.wording import listing
 
 if TYPE_CHECKING:  # importing it loads Arrow
     from allocation.tables.table import Column, Table
+
+NONE, BLANK = "none", "blank"
+"""As --period or --unit, that there is no such column; as a code in --missing, an empty cell."""
+
+Missing = Mapping[str, float | None]
+COLLECTION = "period", "unit", "missing", "cumulative"
+"""The options that say how rows were collected, and not what shape the table has."""
 
 
 class Named(NamedTuple):
@@ -30,7 +40,8 @@ class Named(NamedTuple):
 class Hints:
     """The columns that the user named. docs/files.md explains each."""
 
-    arm: str | None = None
+    arm: str | Sequence[str] | None = None
+    """Several columns are joined into one before `find`."""
     outcome: str | None = None
     trials: str | None = None
     sd_column: str | None = None
@@ -42,16 +53,50 @@ class Hints:
     unpaired: bool = False
     versus: str | None = None
     wins: Sequence[str] | None = None
+    period: str | None = None
+    unit: str | None = None
+    missing: Missing | None = None
+    cumulative: bool | None = None
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """From keywords, each of which takes what its option takes, or the same as a list."""
+        known = [field.name for field in fields(cls)]
+        if unknown := [name for name in given if name not in known]:
+            raise TypeError(
+                f"plan has no keyword {unknown[0]!r}; columns take {listing(known, 20)}"
+            )
+        hints = {name: value for name, value in given.items() if value is not None}
+        for name, value in hints.items():
+            if name in ("arm", "arm_columns", "wins"):
+                hints[name] = options.names(value, None if name == "arm" else ",")
+            elif name == "levels" and isinstance(value, str):
+                hints[name] = options.named_numbers(value, "--levels")
+            elif name == "missing":
+                hints[name] = options.codes(value)
+            elif name in ("period", "unit") and (value is False or str(value).lower() == NONE):
+                hints[name] = NONE
+            elif name in ("unpaired", "cumulative"):
+                hints[name] = options.switch(value, name)
+            elif name != "levels":
+                hints[name] = str(value)
+        return cls(**hints)
+
+    def labels(self, table: Table) -> list[Column]:
+        """The columns that are named as the period and the unit."""
+        return [table.column(name) for name in (self.period, self.unit) if name and name != NONE]
 
     def find(self, table: Table) -> Named:
-        names = [self.arm, self.outcome, self.trials, self.sd_column, self.se_column]
+        names: list[Any] = [self.arm, self.outcome, self.trials, self.sd_column, self.se_column]
         names += [self.pair, self.frequency, self.versus]
         single: Any = [None if name is None else table.column(name) for name in names]
         wins = [table.column(name) for name in self.wins or ()]
         levels = {table.column(name): float(value) for name, value in (self.levels or {}).items()}
         taken = [*filter(None, single), *wins, *levels]
         for column in taken:
-            if taken.count(column) > 1:
+            if taken.count(column) > 1 or (
+                column in self.labels(table) and column is not single[5]
+            ):
                 raise ValueError(f"column {column} is named by two options: it has only one role")
         if self.wins is not None and len(wins) not in (2, 3):
             raise ValueError("--wins takes each side's column, and then perhaps that of the ties")
@@ -61,10 +106,10 @@ class Hints:
             raise ValueError("give --sd-column or --se-column, not both")
         return Named(taken, wins, levels, *single)
 
-    def allow(self, shape: str, *options: str) -> None:
+    def allow(self, shape: str, *allowed: str) -> None:
         """Refuse any other option, which the table's shape would silently ignore."""
         for field in fields(self):
-            if getattr(self, field.name) and field.name not in options:
+            if getattr(self, field.name) not in (None, False, NONE) and field.name not in allowed:
                 raise ValueError(f"{flag(field.name)} has no meaning for a table of {shape}")
 
 

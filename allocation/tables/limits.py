@@ -5,6 +5,7 @@ MAX_DOCUMENT_MEGABYTES = 200  # JSON, and a workbook once unpacked: each cell is
 MAX_CELLS = 200_000_000
 MAX_ARMS = 100_000
 MAX_PAIRED_ARMS = 2_000  # paired rows keep figures for every pair of arms
+MAX_PERIOD_CELLS = 5_000_000  # periods times arms
 MAX_GROUPS = 10_000
 
 

@@ -20,6 +20,7 @@ TRUTH = {
     **dict.fromkeys(["true", "t", "yes", "y", "pass", "passed", "success", "correct"], 1.0),
     **dict.fromkeys(["false", "f", "no", "n", "fail", "failed", "failure", "incorrect"], 0.0),
 }
+GRADES = {"C": 1.0, "I": 0.0}  # correct and incorrect; they name arms too, so they aren't guessed
 UNREADABLE = math.inf
 
 
@@ -63,8 +64,9 @@ def read_numbers(table: Table, column: Column, *, counts: bool = False) -> Float
         reading = possible_values(column.cell(int(bad.argmax())))
         if mark in reading:
             column.refuse(bad, f"is too large: the limit is {LARGEST:g}")
+        hint = "" if counts else ": if it marks a failure, name it with --missing"
         misfit = f"does not fit the column's decimal {mark}"
-        column.refuse(bad, misfit if reading else "is not a number")
+        column.refuse(bad, misfit if reading else "is not a number" + hint)
 
     percent = holds(column.values, "%")
     if percent:
@@ -100,7 +102,9 @@ def _parse_chunk(cells: pa.Array, mark: DecimalMark) -> Floats:
     encoded = pc.dictionary_encode(cells, null_encoding="encode")
     distinct = (tidy(cell or "") for cell in encoded.dictionary.to_pylist())
     values = [
-        math.nan if is_missing(cell) else possible_values(cell).get(mark, UNREADABLE)
+        math.nan
+        if is_missing(cell)
+        else possible_values(cell).get(mark, GRADES.get(cell, UNREADABLE))
         for cell in distinct
     ]
     return np.array(values)[as_numpy(encoded.indices, np.int32)]

@@ -6,12 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from allocation.interface import Floats
-from allocation.tables import clues
+from allocation.stopping.cells import Cells
+from allocation.tables import clues, running
 from allocation.tables.arrays import Codes, Mask
-from allocation.tables.limits import MAX_ARMS, check_count
+from allocation.tables.hints import NONE, Hints
+from allocation.tables.limits import MAX_ARMS, MAX_PERIOD_CELLS, check_count
+from allocation.tables.missing import Outcomes, failure_code, losses, uneven_losses
 from allocation.tables.numbers import last_place
-from allocation.tables.summary import Bounds, Summary, lookalikes, pool
+from allocation.tables.periods import drift, find_period
+from allocation.tables.rows import Remark, Rows, assumptions
+from allocation.tables.summary import Bounds, Summary, cubes, lookalikes, pool
 from allocation.tables.table import Column, Table
+from allocation.tables.units import find_unit, unit_codes
 from allocation.wording import counted
 
 RATING_SCALES = [(1.0, 5.0), (0.0, 5.0), (1.0, 7.0), (1.0, 10.0), (0.0, 10.0), (0.0, 100.0)]
@@ -29,7 +35,8 @@ class Allowed(NamedTuple):
     def check(self, column: Column, values: Floats) -> None:
         if self.option:
             outside = (values < self.low) | (values > self.high)
-            column.refuse(outside, f"is outside the range of {self.option}")
+            hint = ": if it marks a failure, name it with --missing" * (self.option[0] == "-")
+            column.refuse(outside, f"is outside the range of {self.option}" + hint)
 
 
 def arms_in(column: Column) -> tuple[list[str], Codes]:
@@ -40,59 +47,127 @@ def arms_in(column: Column) -> tuple[list[str], Codes]:
     return column.coded
 
 
+class Source(NamedTuple):
+    """A table, and what the user says of it."""
+
+    table: Table
+    hints: Hints
+    allowed: Allowed
+    spare: list[Column]
+    """The columns that have no role yet."""
+
+
 def by_arm(
-    table: Table,
+    source: Source,
     arm: Column,
-    means: Floats,
+    outcomes: Outcomes,
     sizes: Floats | None = None,
     squares: Floats | None = None,
+    *,
+    bounds: Bounds = (-np.inf, np.inf),
+    rounding: float = 0.0,
 ) -> Summary:
-    """Pool the rows of each arm. An arm with no usable row is still an arm."""
-    names, codes = arms_in(arm)
+    """Pool the rows of each arm. An arm with no usable row is still an arm.
+
+    `bounds` are those of a batch's mean, and `rounding` is what its last digit is worth.
+    """
+    (table, hints, _, spare), (names, codes), means = source, arms_in(arm), outcomes.values
+    if not names:
+        raise ValueError(f"no row has an arm in {arm}")
     named: Mask = codes >= 0
     empty = np.isnan(means) if sizes is None else np.isnan(sizes + means) & (sizes != 0)
     used = named & ~empty & (True if sizes is None else sizes > 0)
-    if not names:
-        raise ValueError(f"no row has an arm in {arm}")
-    pick = slice(None) if used.all() else used
-    batches = [part[pick] for part in (sizes, squares) if part is not None]
-    n, centres, sds = pool(len(names), codes[pick], means[pick], *batches)
+    period = find_period(table, spare, hints.period, used, squares is None)
+    rows = Rows(codes, means, sizes, squares, period.codes).only(
+        slice(None) if used.all() else used
+    )
+    tried = rows
 
+    spare = [column for column in spare if column is not period.column] * (sizes is None)
+    unit = find_unit(table, spare, hints.unit, rows, used)
+    rows, totals = _without_overlap(rows, hints.cumulative, bounds, rounding)
+    if unit.column:
+        rows = rows.averaged(unit_codes(unit.column, used))
+    arms = pooled(names, rows)
+
+    assumed, doubts = assumptions(period.remark, unit.remark, totals)
+    if outcomes.blank is not None:
+        blank, weights = outcomes.blank & named, None if sizes is None else np.nan_to_num(sizes)
+        lost = np.bincount(codes[blank], None if weights is None else weights[blank], len(names))
+        doubts.append(uneven_losses(names, lost, np.bincount(tried.arms, tried.sizes, len(names))))
+    notes = lookalikes(names)
+    if rows.squares is not None and rows.periods is None:
+        doubts.append(drift(names, rows, arms.means, arms.sds, hints.period == NONE))
+        repeats = np.count_nonzero(np.bincount(rows.arms) > 1) * (not totals.assumed)
+        note = f"Rows with the same name were pooled, for {counted(int(repeats), 'arm')}."
+        notes += (note,) * bool(repeats)
     left_out = (
         *table.left_out,
         *table.describe_rows(~named, "with no arm"),
         *table.describe_rows(named & empty, EMPTY),
+        *losses(names, np.bincount(codes[named & empty], minlength=len(names))),
     )
-    notes = lookalikes(names)
-    if squares is not None and (repeats := np.count_nonzero(np.bincount(codes[pick]) > 1)):
-        notes += (f"Rows with the same name were pooled, for {counted(int(repeats), 'arm')}.",)
-    return Summary(tuple(names), n, centres, sds, left_out=left_out, notes=notes)
+    return replace(arms, left_out=left_out, notes=notes, assumed=assumed).doubting(*doubts)
 
 
-def with_range(arms: Summary, column: Column | None, values: Floats) -> Summary:
-    """Mark single outcomes as binary, as shares of a whole, or as ratings, if they look so."""
+def _without_overlap(
+    rows: Rows, cumulative: bool | None, bounds: Bounds, rounding: float
+) -> tuple[Rows, Remark]:
+    if rows.sizes is not None and (rows.squares is not None or rows.periods is not None):
+        return running.increments(rows, cumulative, bounds, rounding)
+    if cumulative and rows.sizes is not None:
+        raise ValueError("--cumulative needs to know which counts belong together: pass --period")
+    if cumulative:
+        return rows._replace(means=running.gains(rows.arms, rows.means)), Remark(running.ASSUMED)
+    if cumulative is None and rows.periods is not None and running.are_sums(rows):
+        return rows, Remark(doubt=running.DOUBT)
+    return rows, Remark()
+
+
+def pooled(names: list[str], rows: Rows) -> Summary:
+    """Each arm's summary and, if the rows have periods, those of each period."""
+    n, means, sds = pool(len(names), rows.arms, *rows[1:4])
+    if rows.periods is None:
+        skews = None if rows.squares is not None else cubes(*rows[:3], means)
+        return Summary(tuple(names), n, means, sds, cubes=skews)
+    shape = int(rows.periods.max(initial=0)) + 1, len(names)
+    check_count(shape[0] * shape[1], MAX_PERIOD_CELLS, f"periods times arms (see --period {NONE})")
+    cell = rows.periods.astype(np.int32) * len(names) + rows.arms
+    parts = pool(shape[0] * shape[1], cell, *rows[1:4])
+    skews = 0 * parts[0] if rows.squares is not None else cubes(cell, *rows[1:3], parts[1])
+    periods = Cells.of(*(part.reshape(shape) for part in (*parts, skews)))
+    return Summary(tuple(names), n, means, sds, periods=periods)
+
+
+def with_range(arms: Summary, source: Source, column: Column | None, values: Floats) -> Summary:
+    """Mark single outcomes as binary if they are, and note what else they suggest."""
     if not arms.n.any():
         return arms
+    if source.hints.missing is None and not np.isfinite(source.allowed.high):
+        arms = arms.doubting(failure_code(values))
     low, high = np.nanmin(values), np.nanmax(values)
-    if low < 0 or high > 100:
+    if low < 0:
         return arms
     whole = not any((part > np.floor(part)).any() for part in np.array_split(values, 200))
-    if high <= 1:
-        return replace(arms, binary=whole, bounds=(0.0, 1.0) if whole or high == 1 else None)
+    if high <= 1 and whole:
+        return replace(arms, binary="Units" not in arms.assumed, bounds=(0.0, 1.0))
     scales: list[Bounds] = []
-    if column and clues.is_named(column, clues.RATING):
+    if high <= 1:
+        scales = [(0.0, 1.0)]
+    elif column and clues.is_named(column, clues.RATING):
         is_score = column.key.endswith("score")  # which may be anything, unless it is small
         scales = RATING_SCALES[:-1] * whole if is_score else RATING_SCALES
     elif whole and arms.n.sum() >= 20:
         scales = RATING_SCALES[:1]
-    return replace(arms, bounds=next((s for s in scales if s[0] <= low and high <= s[1]), None))
+    scale = next((s for s in scales if s[0] <= low and high <= s[1]), None)
+    return replace(arms, scale=scale, whole=whole)
 
 
 def with_laws(
     arms: Summary, allowed: Allowed, codes: Codes, values: Floats, sizes: Floats | None = None
 ) -> Summary:
     """Count how often each arm gave each value, if the values are bounded and few."""
-    if arms.binary or not (arms.bounds or np.isfinite(allowed.high)):
+    if arms.binary or arms.assumed or not (arms.bounds or arms.scale or np.isfinite(allowed.high)):
         return arms
     for part in values[:10_000], values:  # the head is quick to rule it out
         support = np.unique(part[~np.isnan(part)])
@@ -107,9 +182,14 @@ def with_laws(
     return replace(arms, laws=(support, np.array(counts, float).T)) if counts else arms
 
 
+def rounding_of(column: Column) -> float:
+    """What the last digit of its numbers is worth."""
+    return min(map(last_place, column.sample), default=0.0)
+
+
 def with_rounding(arms: Summary, column: Column) -> Summary:
     """Warn if means were rounded by more than their standard errors."""
-    place = min(map(last_place, column.sample), default=0)
+    place = rounding_of(column)
     if not (arms.sds > 0).any() or place <= 2 * np.nanmax(arms.sds / np.sqrt(arms.n.clip(1))):
         return arms
     note = (

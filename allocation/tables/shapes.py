@@ -1,32 +1,52 @@
 """The shapes that a table of results can have, and how each reduces to a Summary."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from allocation.interface import Floats
 from allocation.tables import clues
-from allocation.tables.limits import MAX_ARMS, MAX_CELLS, MAX_PAIRED_ARMS, check_count
+from allocation.tables.hints import NONE, Hints
+from allocation.tables.missing import Outcomes, read_outcomes
 from allocation.tables.numbers import read_numbers
-from allocation.tables.pooling import EMPTY, Allowed, by_arm, with_laws, with_range, with_rounding
-from allocation.tables.summary import Summary, lookalikes, pool
+from allocation.tables.pairs import pivot, with_pairs
+from allocation.tables.pooling import (
+    Allowed,
+    Source,
+    arms_in,
+    by_arm,
+    rounding_of,
+    with_laws,
+    with_range,
+    with_rounding,
+)
+from allocation.tables.rows import Rows
+from allocation.tables.summary import Summary
 from allocation.tables.table import Column, Table
-from allocation.wording import counted, listing, quoted
+from allocation.tables.units import find_unit, unit_codes
+from allocation.wording import listing, quoted
 
 
 class Shape(ABC):
     """The columns in use. As text, it says how they are read."""
 
     @abstractmethod
-    def summarise(self, table: Table, allowed: Allowed) -> Summary: ...
+    def read(self, source: Source) -> Summary: ...
+
+    def summarise(self, table: Table, allowed: Allowed, hints: Hints | None = None) -> Summary:
+        parts = (part if isinstance(part, tuple | dict) else [part] for part in vars(self).values())
+        taken = set(chain.from_iterable(parts))
+        spare = [column for column in table.columns if column not in taken]
+        return self.read(Source(table, hints or Hints(), allowed, spare))
 
     @property
-    def measure(self) -> Column | None:
-        """The column whose name says what is measured."""
-        return getattr(self, "outcome", None)
+    def measures(self) -> Sequence[Column]:
+        """The columns whose names say what is measured."""
+        return [self.outcome] if hasattr(self, "outcome") else []
 
     def moved(self, old: Table, new: Table) -> Self:
         """The same shape, for other rows of the same columns."""
@@ -55,28 +75,39 @@ class Observations(Shape):
         times = f", as many as {self.frequency} says" if self.frequency else ""
         return f"arms in {self.arm}; single observations in {self.outcome}{paired}{times}"
 
-    def summarise(self, table: Table, allowed: Allowed) -> Summary:
-        values = read_numbers(table, self.outcome)
+    def read(self, source: Source) -> Summary:
+        table, hints, allowed, _ = source
+        outcomes = read_outcomes(table, self.outcome, hints.missing)
+        values, codes = outcomes.values, arms_in(self.arm)[1]
         allowed.check(self.outcome, values)
-        sizes = read_numbers(table, self.frequency, counts=True) if self.frequency else None
-        arms = with_range(by_arm(table, self.arm, values, sizes), self.outcome, values)
         if self.pair:
-            return replace(arms, paired=self._pivot(self.pair, values))
-        return with_laws(arms, allowed, self.arm.coded[1], values, sizes)
+            return self._paired(source, self.pair, outcomes)
+        sizes = read_numbers(table, self.frequency, counts=True) if self.frequency else None
+        arms = with_range(by_arm(source, self.arm, outcomes, sizes), source, self.outcome, values)
+        arms = with_laws(arms, allowed, codes, values, sizes)
+        if sizes is None or arms.bounds:
+            return arms
+        # Arms that all list the same levels have declared them.
+        used = (codes >= 0) & ~np.isnan(values)
+        levels, listed = np.unique(values[used]), np.unique(values[used] + 1j * codes[used])
+        if len(levels) < 2 or len(listed) < len(levels) * np.count_nonzero(arms.n):
+            return arms
+        return replace(arms, bounds=arms.scale or (float(levels[0]), float(levels[-1])))
 
-    def _pivot(self, pair: Column, values: Floats) -> Floats:
-        (names, arms), (items, rows) = self.arm.coded, pair.coded
-        check_count(len(names), MAX_PAIRED_ARMS, "paired arms")
-        check_count(len(names) * len(items), MAX_CELLS, "cells in the paired table")
-        used = (arms >= 0) & ~np.isnan(values)
-        pair.refuse(used & (rows < 0), "is empty, so the row can't be paired")
-        places = rows[used].astype(np.int64) * len(names) + arms[used]
-        paired = np.full((len(items), len(names)), np.nan)
-        paired.flat[places] = values[used]
-        if np.count_nonzero(~np.isnan(paired)) < len(places):
-            used[np.flatnonzero(used)[np.unique(places, return_index=True)[1]]] = False
-            pair.refuse(used, "comes twice for one arm: average those rows first")
-        return paired
+    def _paired(self, source: Source, pair: Column, outcomes: Outcomes) -> Summary:
+        """Rows of one arm and one question are averaged. A larger unit pairs the arms too."""
+        values, (names, codes) = outcomes.values, arms_in(self.arm)
+        used = (codes >= 0) & ~np.isnan(values)
+        pair.refuse(used & (pair.coded[1] < 0), "is empty, so the row can't be paired")
+        rows = Rows(codes, values).only(used)
+        unit = find_unit(source.table, source.spare, source.hints.unit, rows, used, choose=False)
+        keys = unit_codes(unit.column or pair, used)
+        paired = pivot(rows, keys, len(names))
+        repeated = np.count_nonzero(~np.isnan(paired)) < len(keys)
+        name = (unit.column or pair).name if repeated else NONE
+        own = source._replace(hints=replace(source.hints, unit=name, period=NONE))
+        arms = with_range(by_arm(own, self.arm, outcomes), source, self.outcome, values)
+        return with_pairs(arms.doubting(unit.remark.doubt), paired)
 
 
 @dataclass(frozen=True)
@@ -84,21 +115,30 @@ class Successes(Shape):
     arm: Column
     outcome: Column
     trials: Column
+    guessed: bool = False
+    """Whether nothing but their being whole numbers suggests that these are successes."""
 
     def __str__(self) -> str:
         return f"arms in {self.arm}; successes in {self.outcome} out of {self.trials}"
 
-    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+    def read(self, source: Source) -> Summary:
+        table, hints, allowed, _ = source
         sizes = read_numbers(table, self.trials, counts=True)
-        successes = read_numbers(table, self.outcome, counts=True)
+        successes, blank = read_outcomes(table, self.outcome, hints.missing, counts=True)
         if (excess := successes > sizes).any():
             i = int(excess.argmax())
             arm = quoted(self.arm.cell(i))
             raise self.outcome.error(i, f"exceeds the {sizes[i]:.0f} trials of arm {arm}")
         rates = successes / np.maximum(sizes, 1)
         allowed.check(self.outcome, rates)
-        arms = by_arm(table, self.arm, rates, sizes, successes * (1 - rates))
-        return replace(arms, binary=True, bounds=(0.0, 1.0))
+        outcomes, bounds = Outcomes(rates, blank), (0.0, 1.0)
+        arms = by_arm(source, self.arm, outcomes, sizes, successes * (1 - rates), bounds=bounds)
+        doubt = (
+            f"Nothing shows that {self.outcome} counts successes out of {self.trials}, at most one "
+            "for each: if it does, name both with --outcome and --trials."
+        )
+        arms = replace(arms, binary="Units" not in arms.assumed, bounds=bounds)
+        return arms.doubting(doubt * self.guessed)
 
 
 @dataclass(frozen=True)
@@ -112,17 +152,32 @@ class Rates(Shape):
     def __str__(self) -> str:
         return f"arms in {self.arm}; rates in {self.outcome}, n in {self.trials}"
 
-    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+    def read(self, source: Source) -> Summary:
+        table, hints, allowed, _ = source
         sizes = read_numbers(table, self.trials, counts=True)
-        rates = read_numbers(table, self.outcome)
+        outcomes = read_outcomes(table, self.outcome, hints.missing)
+        rates, rounding, doubt = outcomes.values, rounding_of(self.outcome), ""
         if not np.isfinite(allowed.high):
             signed = any(cell.endswith("%") for cell in self.outcome.sample)
             percent = clues.PERCENT.fullmatch(self.outcome.name) or (rates > 1).any()
             allowed = Allowed(0.0, 100.0 if percent and not signed else 1.0, "a rate")
+            doubt = "" if signed or percent else self._unit_doubt(sizes, rates, rounding)
         allowed.check(self.outcome, rates)
         most = sizes * (rates - allowed.low) * (allowed.high - rates)  # that bounds can allow
-        arms = by_arm(table, self.arm, rates, sizes, most)
-        return with_rounding(replace(arms, bounds=allowed[:2]), self.outcome)
+        bounds = allowed.low, allowed.high
+        arms = by_arm(source, self.arm, outcomes, sizes, most, bounds=bounds, rounding=rounding)
+        return with_rounding(replace(arms, bounds=bounds), self.outcome).doubting(doubt)
+
+    def _unit_doubt(self, sizes: Floats, rates: Floats, rounding: float) -> str:
+        """Rates below 1 may be percentages, unless those would give fractions of a success."""
+        successes = sizes * rates / 100
+        fractional = abs(successes - successes.round()) > sizes * rounding / 200 + 1e-9
+        if fractional.any() or clues.is_named(self.outcome, clues.SHARE):
+            return ""
+        return (
+            f"Are the rates in {self.outcome} shares of 1, or percentages below 1? Pass "
+            "--bounds 0,1 for shares, or --bounds 0,100 for percentages."
+        )
 
 
 @dataclass(frozen=True)
@@ -140,9 +195,11 @@ class Means(Shape):
         spread = f"{self.kind} in {self.spread}"
         return f"arms in {self.arm}; means in {self.outcome}, {spread}, n in {self.trials}"
 
-    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+    def read(self, source: Source) -> Summary:
+        table, hints, allowed, _ = source
         sizes = read_numbers(table, self.trials, counts=True)
-        means, spreads = read_numbers(table, self.outcome), read_numbers(table, self.spread)
+        outcomes = read_outcomes(table, self.outcome, hints.missing)
+        means, spreads = outcomes.values, read_numbers(table, self.spread)
         allowed.check(self.outcome, means)
         self.spread.refuse(spreads < 0, "is negative, which no spread is")
         missing = np.isnan(spreads) & ~np.isnan(means) & (sizes > 1)
@@ -153,7 +210,8 @@ class Means(Shape):
             )
         variances = np.nan_to_num(spreads) ** (1 if self.kind == "variances" else 2)
         variances *= sizes if self.kind == "standard errors" else 1
-        arms = by_arm(table, self.arm, means, sizes, (sizes - 1) * variances)
+        squares, rounding = (sizes - 1) * variances, rounding_of(self.outcome)
+        arms = by_arm(source, self.arm, outcomes, sizes, squares, rounding=rounding)
         return with_rounding(arms, self.outcome)
 
 
@@ -168,7 +226,8 @@ class Levels(Shape):
         levels = listing([f"{value:g} in {column}" for column, value in self.levels.items()])
         return f"arms in {self.arm}; counts of the outcome {levels}"
 
-    def summarise(self, table: Table, allowed: Allowed) -> Summary:
+    def read(self, source: Source) -> Summary:
+        table, _, allowed, _ = source
         counts = np.column_stack([read_numbers(table, c, counts=True) for c in self.levels])
         values, sizes = np.array(list(self.levels.values())), counts.sum(axis=1)
         low, high = min(self.levels.values()), max(self.levels.values())
@@ -179,48 +238,11 @@ class Levels(Shape):
             column.refuse(partly, "is empty beside other counts: write 0 if there were none")
         means = counts @ values / np.maximum(sizes, 1)
         squares = (counts * (values - means[:, None]) ** 2).sum(axis=1)
-        arms = by_arm(table, self.arm, means, sizes, squares)
-        arms = replace(arms, binary=set(values) == {0, 1}, bounds=(low, high))
-        if len(values) == 2:
+        arms = by_arm(source, self.arm, Outcomes(means, None), sizes, squares, bounds=(low, high))
+        binary = set(values) == {0, 1} and "Units" not in arms.assumed
+        arms = replace(arms, binary=binary, bounds=(low, high))
+        if len(values) == 2 or arms.assumed:
             return arms
         codes = self.arm.coded[1] + 1
         totals = [np.bincount(codes, np.nan_to_num(c), len(arms.n) + 1)[1:] for c in counts.T]
         return replace(arms, laws=(values, np.column_stack(totals)))
-
-
-@dataclass(frozen=True)
-class ArmColumns(Shape):
-    """A column for each arm. Unless told otherwise, a row is one question or subject."""
-
-    columns: tuple[Column, ...]
-    paired: bool = True
-
-    def __str__(self) -> str:
-        rows = "paired" if self.paired else "not paired"
-        return f"a column for each arm: {listing(self.columns, 5)}; rows are {rows}"
-
-    def summarise(self, table: Table, allowed: Allowed) -> Summary:
-        names = [column.name for column in self.columns]
-        check_count(len(names), MAX_PAIRED_ARMS if self.paired else MAX_ARMS, "columns of arms")
-        if len(known := Counter(names)) < len(names):
-            name, times = known.most_common(1)[0]
-            raise ValueError(f"{times} columns are called {quoted(name)}: rename one")
-        values = np.empty((len(table.rows), len(names)), order="F")
-        parts = []
-        for column, cells in zip(self.columns, values.T, strict=True):
-            cells[:] = read_numbers(table, column)
-            allowed.check(column, cells)
-            seen = cells[~np.isnan(cells)]
-            parts.append(pool(1, np.zeros(len(seen), np.intp), seen))
-        n, means, sds = np.concatenate(parts, axis=1)
-
-        empty = int(values.size - n.sum())
-        unused = [column for column in table.columns if column.name not in known]
-        left_out = table.left_out + (f"{counted(empty, 'cell')} {EMPTY}",) * bool(empty)
-        left_out += (f"{counted(len(unused), 'column')} ({listing(unused, 5)})",) * bool(unused)
-        shared = self.paired and n.sum() > np.count_nonzero(~np.isnan(values).all(axis=1))
-        arms = Summary(tuple(names), n, means, sds, left_out=left_out, notes=lookalikes(names))
-        arms = with_range(arms, None, values)
-        if shared:
-            return replace(arms, paired=values)
-        return with_laws(arms, allowed, np.arange(len(names)), values)

@@ -1,13 +1,14 @@
 """What a table says about each arm."""
 
 import unicodedata
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from allocation.interface import Floats
+from allocation.stopping.cells import Cells
 from allocation.wording import listing, quoted
 
 Bounds = tuple[float, float]
@@ -26,6 +27,15 @@ class Summary:
     binary: bool = False
     bounds: Bounds | None = None
     """The range of an outcome, if it is stated or the table shows one."""
+    stated: bool = False
+    """Whether the user gave the bounds."""
+    scale: Bounds | None = None
+    """A range that the values only suggest, such as 1 to 5. No verdict may rest on it."""
+    whole: bool = False
+    """Whether the outcomes could be counts."""
+    cubes: Floats | None = None
+    """The sums of the cubed deviations, if the table has single outcomes."""
+    periods: Cells | None = None
     laws: tuple[Floats, Floats] | None = None
     """If outcomes take a few values: those, and a row for each arm of how often it gave each."""
     paired: Floats | None = None
@@ -35,6 +45,13 @@ class Summary:
     ties: Floats | None = None
     left_out: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    assumed: dict[str, str] = field(default_factory=dict)
+    """How the rows were taken to be collected."""
+    doubts: tuple[str, ...] = ()
+    """Why the table can't support a stop as it is read. Each ends in the option that settles it."""
+
+    def doubting(self, *doubts: str) -> Self:
+        return replace(self, doubts=(*self.doubts, *filter(None, doubts)))
 
 
 def pool(
@@ -69,6 +86,19 @@ def pool(
         spread = spread + np.bincount(codes, squares, arms)
     sds = np.sqrt(spread / np.where(n > 1, n - 1, np.nan))
     return n, centres, np.where(sds <= 1e-14 * abs(centres), 0.0, sds)
+
+
+def cubes(
+    codes: NDArray[np.integer[Any]], values: Floats, sizes: Floats | None, centres: Floats
+) -> Floats:
+    """For each code, the sum of its values' cubed deviations from its centre."""
+    sums, step = np.zeros(len(centres)), max(BLOCK, 4 * len(centres))
+    for block in (slice(start, start + step) for start in range(0, len(codes), step)):
+        own = codes[block].astype(np.intp)
+        deviations = values[block] - centres.take(own)
+        terms = deviations * deviations * deviations * (1.0 if sizes is None else sizes[block])
+        sums += np.bincount(own, terms, len(centres))
+    return sums
 
 
 def lookalikes(names: list[str]) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from allocation.tables.arrays import Codes, Mask, as_numpy, is_blank, joined
+from allocation.tables.arrays import Codes, Mask, as_numpy, indices, is_blank, joined
 from allocation.wording import counted, listing, quoted
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
@@ -47,6 +47,14 @@ class Column:
 
     def cells(self, start: int = 0, count: int | None = None) -> list[str]:
         return _texts(self.values.slice(start, count))
+
+    def take(self, positions: Codes) -> pa.ChunkedArray:
+        """Some cells, from positions that rise. Arrow's own `take` would first join all chunks."""
+        chunks = self.values.chunks
+        starts = np.cumsum([0, *map(len, chunks)])
+        parts = np.split(positions, np.searchsorted(positions, starts[1:-1]))
+        own = zip(chunks, starts, parts, strict=False)
+        return pa.chunked_array([c.take(indices(part - start)) for c, start, part in own])
 
     def cell(self, position: int) -> str:
         return self.cells(position, 1)[0]

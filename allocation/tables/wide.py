@@ -1,15 +1,105 @@
-"""Recognise a table with a column for each arm."""
+"""Recognise and read a table with a column for each arm."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from allocation.tables import clues
+import numpy as np
+
+from allocation.interface import Floats
+from allocation.tables import clues, running
+from allocation.tables.arrays import Codes
+from allocation.tables.hints import NONE
+from allocation.tables.limits import MAX_ARMS, MAX_PAIRED_ARMS, check_count
+from allocation.tables.missing import read_outcomes, scattered, uneven_losses
 from allocation.tables.numbers import possible_values
+from allocation.tables.pairs import are_sorted, pivot, with_pairs
+from allocation.tables.periods import find_period
+from allocation.tables.pooling import EMPTY, Source, pooled, with_laws, with_range
+from allocation.tables.rows import Remark, Rows, assumptions
+from allocation.tables.shapes import Shape
+from allocation.tables.summary import Summary, lookalikes
 from allocation.tables.table import Column, Table
+from allocation.tables.units import find_unit, unit_codes
+from allocation.wording import counted, listing, quoted
 
 ALL = "all"
 ROLES = clues.ARM, clues.PERHAPS_ARM, clues.OUTCOME, clues.SUCCESSES, clues.TRIALS, clues.SIZE
 SIZES = re.compile(f".*({clues.TRIALS.pattern})")
+UNEVEN = 0.05  # batches that differ by a sample or two leave a few scattered blanks as well
+COMPARED = 4  # columns, which are enough to show a unit
+
+
+@dataclass(frozen=True)
+class ArmColumns(Shape):
+    """A column for each arm. Unless told otherwise, a row is one question or subject."""
+
+    columns: tuple[Column, ...]
+    paired: bool = True
+
+    def __str__(self) -> str:
+        rows = "paired" if self.paired else "not paired"
+        return f"a column for each arm: {listing(self.columns, 5)}; rows are {rows}"
+
+    @property
+    def measures(self) -> Sequence[Column]:
+        return self.columns
+
+    def read(self, source: Source) -> Summary:
+        (table, hints, allowed, spare), names = source, [column.name for column in self.columns]
+        check_count(len(names), MAX_PAIRED_ARMS if self.paired else MAX_ARMS, "columns of arms")
+        if len(known := Counter(names)) < len(names):
+            name, times = known.most_common(1)[0]
+            raise ValueError(f"{times} columns are called {quoted(name)}: rename one")
+        values, lost = self._values(source)
+        filled = ~np.isnan(values)
+        used, empty = filled.any(axis=1), int(values.size - filled.sum())
+        totals = Remark(running.ASSUMED if hints.cumulative else "")
+        if hints.cumulative is None and any(map(clues.is_period, spare)) and are_sorted(values):
+            totals = Remark(doubt=running.DOUBT)
+
+        # A paired row's level cancels by itself.
+        period = find_period(table, spare, NONE if self.paired else hints.period, used, True)
+        head, everywhere = values[:, :COMPARED], np.ones(len(used), bool)
+        spare = [column for column in spare if column is not period.column]
+        unit = find_unit(table, spare, hints.unit, _rows(head), everywhere, head.shape[1])
+        rows, matrix = _rows(values, period.codes).only(filled.ravel()), values
+        if unit.column:
+            keys = unit_codes(unit.column, everywhere).repeat(len(names))[filled.ravel()]
+            rows, matrix = rows.averaged(keys), pivot(rows, keys, len(names))
+
+        left_out = table.left_out + (f"{counted(empty, 'cell')} {EMPTY}",) * bool(empty)
+        unused = [c for c in spare if c is not unit.column]
+        left_out += (f"{counted(len(unused), 'column')} ({listing(unused, 5)})",) * bool(unused)
+        assumed, doubts = assumptions(period.remark, unit.remark, totals)
+        arms = replace(
+            pooled(names, rows), left_out=left_out, notes=lookalikes(names), assumed=assumed
+        )
+        arms = arms.doubting(*doubts, uneven_losses(names, lost, filled.sum(axis=0), UNEVEN))
+        arms = with_range(arms, source, None, values)
+        if self.paired and (arms := with_pairs(arms, matrix)).paired is not None:
+            return arms
+        return with_laws(arms, allowed, np.arange(len(names)), values)
+
+    def _values(self, source: Source) -> tuple[Floats, Floats]:
+        """The cells, and how many of each arm's seem to be lost."""
+        values = np.empty((len(source.table.rows), len(self.columns)), order="F")
+        lost = np.zeros(len(self.columns))
+        for arm, (column, cells) in enumerate(zip(self.columns, values.T, strict=True)):
+            cells[:], blank = read_outcomes(source.table, column, source.hints.missing)
+            lost[arm] = 0 if blank is None else scattered(blank)
+            if source.hints.cumulative:
+                cells[:] = running.gains(np.zeros(len(cells), np.intp), cells)
+            source.allowed.check(column, cells)
+        return values, lost
+
+
+def _rows(values: Floats, periods: Codes | None = None) -> Rows:
+    """A row for each cell, in the order of reading."""
+    count, arms = values.shape
+    codes = np.tile(np.arange(arms, dtype=np.int32), count)
+    return Rows(codes, values.ravel(), periods=None if periods is None else periods.repeat(arms))
 
 
 def has_column_for_each_arm(table: Table) -> bool:
@@ -29,8 +119,9 @@ def has_column_for_each_arm(table: Table) -> bool:
         return True
     if any(clues.is_named(c, *ROLES, clues.PERHAPS_SIZE) or clues.is_spread(c) for c in arms):
         return False
-    if any(len({clues.is_named(c, kind) for c in arms}) > 1 for kind in (clues.MEASURE, SIZES)):
-        return False
+    for kind in clues.MEASURE, SIZES:  # among many names, a few match by chance
+        if len(arms) / 10 < sum(clues.is_named(column, kind) for column in arms) < len(arms):
+            return False
     if all(possible_values(c.name) and not c.name.isalnum() for c in arms[1:]):
         return False  # the header is missing
     # A few recurring whole numbers beside a measurement are more likely the codes of arms.

@@ -12,6 +12,7 @@ from allocation.cli import problem
 from allocation.cli.figure import check_destination
 from allocation.cli.terminal import panel, print_facts
 from allocation.tables import Family
+from allocation.tables.options import parse_numbers
 from dynamics.kinds import KINDS
 
 MOST_SHOWN = 10
@@ -57,14 +58,14 @@ def flow(
         model = problem.parse_model(means, family or Family.GAUSSIAN, sd)
         asked = question.query([str(arm) for arm in range(model.actions)])
     elif payoff is not None and not (means or family or sd) and question == problem.Question():
-        rows: Any = [problem.parse_numbers(row, "--payoff") for row in payoff.split(";")]
+        rows: Any = [parse_numbers(row, "--payoff") for row in payoff.split(";")]
         model, asked = dynamics.Game(rows), None
     else:
         raise ValueError("give either --means with its options, or --payoff alone (see --help)")
 
     settings: dict[str, Any] = {"sharpness": sharpness, "beta": beta, "objective": objective}
     settings["costs"] = problem.parse_costs(costs, model.actions)
-    start = None if p0 is None else problem.parse_numbers(p0, "--p0")
+    start = None if p0 is None else parse_numbers(p0, "--p0")
     path = dynamics.flow(model, asked, kind, p0=start, horizon=horizon, **settings)
     print_facts(_summary(path))
     functions = dict.fromkeys([path.field.lyapunov, *FUNCTIONS])

@@ -75,7 +75,7 @@ def test_the_report_says_what_it_assumed(allocate):
 
 def test_whole_numbers_are_not_poisson_unless_asked(allocate):
     table = "spray,count / A,10 / A,7 / B,2 / B,0"
-    assert "gaussian-unknown-sd" in allocate(table=table).words
+    assert "none is declared" in allocate(table=table).words
     from_file = allocate("--family poisson --json", table).json
     assert from_file["gamma"] == allocate("--means 8.5,1 --family poisson --json").json["gamma"]
 

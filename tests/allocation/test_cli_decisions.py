@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
@@ -57,12 +56,6 @@ def test_groups(allocate):
     assert Path("next.csv").read_text().split()[::4] == ["group,arm,next", "y,B,3"]
     assert allocate("--where test=y --json", table).json["answer"] == ["A"]
     assert "no row has 'z'" in allocate("--where test=z", table).err
-
-
-def test_doubtful_readings_get_a_note(allocate):
-    table = "question,model,latency / p,a,1.5 / p,b,2.5 / q,a,1.7 / q,b,2.2"
-    assert re.search("--lower-is-better.*--pair", allocate(table=table).words)
-    assert "Note" not in allocate("--lower-is-better --pair question", table).words
 
 
 def test_the_saved_batch_holds_no_formula(allocate):

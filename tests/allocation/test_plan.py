@@ -144,7 +144,7 @@ def test_bounded_outcomes_keep_their_own_units():
 
 def test_a_few_equal_ratings_settle_nothing():
     ratings = {"arm": list("AAAAABBBBB"), "rating": [5, 5, 5, 5, 5, 4, 4, 4, 4, 3]}
-    plan = al.plan(ratings)
+    plan = al.plan(ratings, bounds="1,5")
     assert plan.assumed["Family"].startswith("bounded, from 1 to 5")
     assert not plan.stop
 

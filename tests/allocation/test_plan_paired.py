@@ -9,12 +9,16 @@ from hypothesis import strategies as st
 from scipy.special import expit, logsumexp
 
 import allocation as al
-from allocation.planning.paired import CAPITAL, LOG_ODDS, log_wealth
+from allocation.stopping.streams import CAPITAL, LOG_ODDS, log_wealth
 from tests.allocation.test_plan import QUERIES
 
 
 def columns(values):
     return dict(zip("ABCDEF", np.transpose(values), strict=False))
+
+
+def law(binary):
+    return {} if binary else {"family": "gaussian"}
 
 
 def duels(*rows):
@@ -53,7 +57,7 @@ def test_opposed_columns_that_tie_rarely_stop(binary):
     for _ in range(25):
         a = rng.integers(2, size=600) if binary else rng.normal(0.5, size=600)
         looks = (columns(np.column_stack([a, 1 - a])[:n]) for n in (5, 15, 50, 200, 600))
-        stops += any(al.plan(look, delta=0.2, forecast=False).stop for look in looks)
+        stops += any(al.plan(look, delta=0.2, forecast=False, **law(binary)).stop for look in looks)
     assert stops <= 5
 
 
@@ -62,7 +66,7 @@ def test_pairing_gains(binary):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(500, 1)) + rng.normal([0.12, 0], 0.05, (500, 2))
     table = columns(1.0 * (values > 0) if binary else values)
-    paired, apart = al.plan(table), al.plan(table, unpaired=True)
+    paired, apart = (al.plan(table, unpaired=each, **law(binary)) for each in (False, True))
     assert (paired.answer, paired.stop, apart.stop) == (["A"], True, False)
 
 
@@ -74,7 +78,7 @@ def test_every_query_on_paired_rows(query, binary):
     values = 1.0 * (luck < means) if binary else means + luck - 0.5 + rng.normal(0, 0.12, (4000, 4))
     values[rng.random(values.shape) < 0.1] = np.nan
     truth = query.answers(means)[0]
-    plan = al.plan(columns(values), query, forecast=False)
+    plan = al.plan(columns(values), query, forecast=False, **law(binary))
     assert plan.stop
     assert plan.answer == (truth if truth is True else ["ABCD"[i] for i in np.ravel(truth)])
     early = al.plan(columns(values[:3]), query, batch=50, arm_columns=["all"])

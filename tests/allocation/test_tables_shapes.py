@@ -118,7 +118,11 @@ def test_observations():
     assert arms.means == pytest.approx([3, 10, nan], nan_ok=True)
     assert arms.sds == pytest.approx([sqrt(7), nan, nan], nan_ok=True)
     assert not arms.binary
-    assert arms.left_out == ("1 row with no arm (8)", "2 rows with an empty or NA value (6 and 7)")
+    assert arms.left_out == (
+        "1 row with no arm (8)",
+        "2 rows with an empty or NA value (6 and 7)",
+        "by arm, 1 of 'B' and 1 of 'C'",
+    )
 
 
 @pytest.mark.parametrize(
@@ -163,7 +167,8 @@ def test_pooling_matches_numpy(rows, shift):
     ],
 )
 def test_bounds_are_those_of_the_scale_and_not_of_the_sample(rows, bounds):
-    assert arms_of(rows).bounds == bounds
+    arms = arms_of(rows)
+    assert (arms.bounds, arms.scale) == ((bounds, None) if ",n," in rows else (None, bounds))
 
 
 def test_long_and_wide_paired_rows_agree():

@@ -25,7 +25,16 @@ class Contrasts(NamedTuple):
         """How far the means are from each pitfall."""
         return (self.signs * means[self.arms]).sum(axis=0) + self.offsets
 
-    def only(self, chosen: Ints) -> Self:
+    def least(self, low: float, high: float) -> Floats:
+        """The least value of each contrast, for outcomes from low to high."""
+        return (self.signs * np.where(self.signs < 0, high, low)).sum(axis=0) + self.offsets
+
+    def arms_of(self, margins: Floats) -> list[int]:
+        """The arms in the contrasts whose margins are negative, the lowest first."""
+        order = np.argsort(margins, kind="stable")
+        return list(dict.fromkeys(self.arms[:, order[margins[order] < 0]].T.ravel().tolist()))
+
+    def only(self, chosen: Ints | slice) -> Self:
         return type(self)(self.arms[:, chosen], self.signs[:, chosen], self.offsets[chosen])
 
 

@@ -149,9 +149,9 @@ def repeats(column: str, times: int, shared: bool, spread: float) -> Habit:
     def habit(day: int, counts: Ints, rng: Generator) -> Columns:
         arms, units = len(counts), counts[0] // times
         odds = rng.normal(0, spread, (arms, units)) + shared * rng.normal(0, 1, units)
-        labels = [f"{day}-{arm * (not shared)}-{unit}" for arm, unit in np.ndindex(arms, units)]
+        labels = [f"d{day}a{arm * (not shared)}u{unit}" for arm, unit in np.ndindex(arms, units)]
         return {
-            "model": NAMES[:arms].repeat(units * times),
+            "variant": NAMES[:arms].repeat(units * times),
             column: np.repeat(labels, times),
             "correct": 1 * (rng.random(odds.size * times) < expit(odds).repeat(times)),
         }

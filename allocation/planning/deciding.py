@@ -34,7 +34,8 @@ def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
     verdict, objections = Verdict(-math.inf, []), Objections([], np.zeros(len(design.counts)))
     doubts = list(arms.doubts)
     if sampled and enough:
-        verdict, objections = design.verdict(query, delta), design.objections(query, delta)
+        verdict = design.verdict(query, delta)
+        objections = design.objections(query, delta, verdict.margin)
         doubts += undeclared(arms, design, query, settings)
     withheld, shortfall = (*doubts, *objections.reasons), objections.shortfall
     margin = -math.inf if found.answer is None and verdict.margin >= 0 else verdict.margin

@@ -101,10 +101,11 @@ class Design(ABC):
     def budget(self, contrasts: Contrasts, means: Floats) -> Budget:
         """What samples would buy, if these were the true means."""
 
-    def objections(self, query: Query, delta: float) -> Objections:
+    def objections(self, query: Query, delta: float, margin: float) -> Objections:
+        """`margin` is the verdict's."""
         return Objections([], np.zeros(len(self.counts)))
 
-    def fits(self, query: Query) -> bool:
+    def fits(self, query: Query, margin: float) -> bool:
         """Whether the data bear out the law that is assumed."""
         return True
 

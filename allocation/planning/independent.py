@@ -63,15 +63,17 @@ class Independent(Design):
         things = "units" if "Units" in self.arms.assumed else "observations"
         return [f"independent {things}", self.outcomes.premise, "means that are constant over time"]
 
-    def check(self, query: Query) -> LawCheck:
-        return check_law(self.outcomes.law, self.outcomes.sds, self.cells, self.quoted_names)
+    def check(self, query: Query, margin: float) -> LawCheck:
+        return check_law(
+            self.outcomes.law, self.outcomes.sds, self.cells, margin, self.quoted_names
+        )
 
-    def fits(self, query: Query) -> bool:
-        found = self.check(query)
+    def fits(self, query: Query, margin: float) -> bool:
+        found = self.check(query, margin)
         return not (found.dispersion or found.skew)
 
-    def objections(self, query: Query, delta: float) -> Objections:
-        dispersion, skew, shortfall = self.check(query)
+    def objections(self, query: Query, delta: float, margin: float) -> Objections:
+        dispersion, skew, shortfall = self.check(query, margin)
         if not self.declared:
             return Objections([], shortfall)
         remedies = {

@@ -56,7 +56,7 @@ class Paired(Independent):
             margins = student_margins(n, gaps, sds, delta)
         return Verdict(float(margins.min()), contrasts.arms_of(margins))
 
-    def check(self, query: Query) -> LawCheck:
+    def check(self, query: Query, margin: float) -> LawCheck:
         """It is the contrasts that must be Gaussian, not the arms."""
         values, shortfall = self.arms.paired, np.zeros(len(self.means))
         assert values is not None
@@ -71,7 +71,9 @@ class Paired(Independent):
             names.append(" against ".join(dict.fromkeys(self.quoted_names[arm] for arm in arms)))
         plain = variances > 1e-12 * self._variances_apart(contrasts)
         cells = Cells(*np.array([n, gaps, n * variances * plain, cubes])[:, None])
-        found = check_law(self.outcomes.law, self.outcomes.sds, cells, names, independent=False)
+        found = check_law(
+            self.outcomes.law, self.outcomes.sds, cells, margin, names, independent=False
+        )
         np.maximum.at(shortfall, contrasts.arms, found.shortfall[None])
         return found._replace(shortfall=shortfall)
 

@@ -49,8 +49,8 @@ class Periodic(Independent):
         found = self.periods.compare(self._scaled(query), delta)
         return Verdict(float(found.margins.min()), found.contrasts.arms_of(found.margins))
 
-    def objections(self, query: Query, delta: float) -> Objections:
-        reasons, shortfall = super().objections(query, delta)
+    def objections(self, query: Query, delta: float, margin: float) -> Objections:
+        reasons, shortfall = super().objections(query, delta, margin)
         if not self.knows_noise:
             return Objections(reasons, shortfall)
         found = self.periods.compare(self._scaled(query), delta)

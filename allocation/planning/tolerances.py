@@ -32,7 +32,7 @@ def tolerances(design: Design, query: Query, delta: float, free: bool) -> tuple[
     for epsilon in (float(f"{multiple * error:.1g}") for multiple in (1, 3)):
         tolerant = amended(query, epsilon=epsilon)
         margin = design.verdict(tolerant, delta).margin
-        reasons, shortfall = design.objections(tolerant, delta)
+        reasons, shortfall = design.objections(tolerant, delta, margin)
         needed = forecast(design, tolerant, delta, margin, shortfall, 0.5)
         found.append(Tolerance(epsilon, free and margin >= 0 and not reasons, needed))
     return tuple(found)

@@ -41,7 +41,7 @@ def undeclared(arms: Summary, design: Design, query: Query, settings: Settings) 
 
 
 def _conclusion(design: Design, query: Query, settings: Settings) -> str:
-    if not design.fits(query):
+    margin = design.verdict(query, settings.risk).margin
+    if not design.fits(query, margin):
         return "would go on, as the data contradict it"
-    enough = design.verdict(query, settings.risk).margin >= 0
-    return "would stop" if enough else "would go on"
+    return "would stop" if margin >= 0 else "would go on"

@@ -18,8 +18,10 @@ ALARM = 0.003
 """The chance that one check fails on data that follow the law: a few of them stay under 2%."""
 TOLERATED = 1.1
 """A variance within this factor of the law's costs less than the proven rule's slack."""
-PER_SQUARED_SKEW = 100
-"""Cochran's rule for a 95% interval asks 25·skew² samples. A stop is further out in the tail."""
+MOST_PER_SKEW, LEAST_PER_SKEW = 100, 10
+"""Samples for each unit of skew². Cochran's rule for a 95% interval asks 25. A bare stop is further
+out in the tail, and asks more. One with nats to spare outlasts Hall's (1992) correction on fewer.
+"""
 SKEW_PERIODS = 15
 """Skew biases each period's t statistic, so past this many periods the samples must grow faster."""
 
@@ -53,9 +55,18 @@ class LawCheck(NamedTuple):
 
 
 def check_law(
-    family: type[models.Arms], sd: Floats, cells: Cells, names: Names, *, independent: bool = True
+    family: type[models.Arms],
+    sd: Floats,
+    cells: Cells,
+    margin: float,
+    names: Names,
+    *,
+    independent: bool = True,
 ) -> LawCheck:
-    """`sd` is the known one, which only `Gaussian` reads. Only `independent` arms are pooled."""
+    """`sd` is the known one, which only `Gaussian` reads, and `margin` is that of the evidence.
+
+    Only `independent` arms are pooled.
+    """
     moments, degrees = MOMENTS[family], cells.degrees
     dispersion, skew, shortfall = "", "", np.zeros(len(degrees))
     squares = allowed = cells.squares.sum(axis=0)
@@ -73,7 +84,8 @@ def check_law(
         skews = _plain_skews(degrees + 1, squares, cells.cubes.sum(axis=0), allowed)
         # An arm whose rare values have yet to come shows no skew, so it takes the others'.
         skews = np.maximum(skews[:-1], skews[-1] * independent)
-        needed = PER_SQUARED_SKEW * (skews * np.maximum(periods / SKEW_PERIODS, 1)) ** 2
+        each = max(MOST_PER_SKEW / (1 + max(margin, 0) / 10) ** 1.5, LEAST_PER_SKEW)
+        needed = each * (skews * np.maximum(periods / SKEW_PERIODS, 1)) ** 2
         shortfall = np.ceil(needed - counts).clip(0)
         if shortfall.any():
             arm = int(shortfall.argmax())
@@ -101,15 +113,14 @@ def _plain_skews(n: Floats, squares: Floats, cubes: Floats, allowed: Floats) -> 
     """Each arm's skew, and then that of all of them. One that chance could give counts as 0."""
     from scipy.special import ndtri
 
-    n, squares, cubes, allowed = (np.append(x, x.sum()) for x in (n, squares, cubes, allowed))
-    skews = np.sqrt(n) * abs(cubes) / np.where(squares > 0, squares, np.inf) ** 1.5
-    # The sd of a Gaussian sample's skew. That of the pool allows for unequal variances.
-    errors = np.sqrt(6 * (n - 2).clip(1) / ((n + 1) * (n + 3)))
-    if squares[-1] > 0:
-        weights = (squares[:-1] / squares[-1]) ** 1.5 * np.sqrt(n[-1] / n[:-1])
-        errors[-1] = math.hypot(*weights * errors[:-1])
-    plain = skews > -ndtri(_levels(len(n) - 1) / 4) * errors  # its tails are heavier than normal
-    return skews * plain * (squares / np.where(allowed > 0, allowed, np.inf)) ** 1.5
+    scales, stated = (
+        np.append(x, x.sum()) for x in np.array([squares, allowed]) ** 1.5 / np.sqrt(n)
+    )
+    cubes = abs(np.append(cubes, cubes.sum()))
+    errors = scales[:-1] * np.sqrt(6 * (n - 2).clip(1) / ((n + 1) * (n + 3)))  # of Gaussian cubes
+    errors = np.append(errors, np.linalg.norm(errors / (errors.max() or 1)) * errors.max())
+    plain = cubes > -ndtri(_levels(len(n)) / 4) * errors  # their tails are heavier than normal
+    return plain * cubes / np.where(scales > 0, stated, np.inf)
 
 
 def _levels(arms: int) -> Floats:

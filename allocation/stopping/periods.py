@@ -20,7 +20,7 @@ from allocation.stopping.strata import WEALTH, Sides, is_order
 from allocation.stopping.streams import student_margins
 from allocation.wording import arms_in_words, counted
 
-STEADY = 1 / 12
+STEADY = 1 / 10
 """The level of the t-test across periods, as a share of δ. It and `ERRATIC` were chosen on equal
 arms whose periods vary 1.5 to 1,000 times as much as their law allows, to keep the error under δ.
 """
@@ -28,6 +28,7 @@ ERRATIC = 0.05
 """A contrast is erratic if the law gives its scatter across periods less than this chance."""
 CALMEST = 0.1  # the least dispersion that is believed
 FEWEST = 4  # about how many periods the t-test takes, for a gap that the law has just passed
+USUAL = 5  # outcomes: the weight of the usual variance in a period's own
 THIN = 3  # outcomes of an arm in a period
 BLOCK = 2**18  # cells at a time
 
@@ -68,10 +69,15 @@ class Periods:
     def __init__(self, family: type[models.Arms], sd: Floats, cells: Cells) -> None:
         self.family, self.sd, self.cells = family, sd, cells
         stated, degrees = MOMENTS[family].variance, cells.degrees
-        noise = cells.squares.sum(axis=0) / degrees.clip(1)
-        noise = stated(np.nan_to_num(cells.pooled_means), sd) if stated else noise
+        weights, squares = (cells.counts - 1).clip(0), cells.squares
+        if stated:
+            weights, squares = cells.counts, cells.counts * stated(cells.means, sd)
+        noise = squares.sum(axis=0) / weights.sum(axis=0).clip(1)
         self.noise = np.where(noise > 0, noise, noise.max() or 1.0)
         """Each arm's variance within a period. One that shows none borrows the others'."""
+        local = ((squares / self.noise).sum(axis=1) + USUAL) / (weights.sum(axis=1) + USUAL)
+        self.widths = np.sqrt(local)[:, None]
+        """Each period's sd over the usual one. A sale widens the gaps along with the noise."""
         self.sees_noise = bool(stated or degrees.any())
         self.means = cells.adjusted_means().clip(*family.allowed[:2])
 
@@ -153,7 +159,8 @@ class Periods:
     def scatter(self, contrasts: Contrasts) -> Scatter:
         def measure(sides: Sides) -> Floats:
             weights = sides.shared / sides.spread(self.noise[sides.contrasts.arms])
-            periods, total, gaps = sides.shared.sum(axis=0), weights.sum(axis=0), sides.gaps
+            periods, total = sides.shared.sum(axis=0), weights.sum(axis=0)
+            gaps = sides.gaps / self.widths
             mean = (weights * gaps).sum(axis=0) / np.where(total > 0, total, 1)
             residual = (weights * (gaps - mean) ** 2).sum(axis=0)
             return np.array([periods, mean, total, residual / (periods - 1).clip(1)])

@@ -4,8 +4,10 @@ import json
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,7 @@ import pyarrow as pa
 from allocation.tables.header import HEAD, describe_titles, extent, find_header
 from allocation.tables.limits import MAX_CELLS, MAX_DOCUMENT_MEGABYTES, check_count, check_size
 from allocation.tables.numbers import possible_values
+from allocation.tables.sheets import check_sheets
 from allocation.tables.table import Table, make_table, tidy
 from allocation.wording import listing, quoted
 
@@ -26,14 +29,13 @@ def read_workbook(file: BinaryIO, sheet: str | None) -> Table:
 
     try:
         if zipfile.is_zipfile(file):
-            unpacked = sum(part.file_size for part in zipfile.ZipFile(file).infolist())
-            check_size(unpacked, MAX_DOCUMENT_MEGABYTES, "the workbook, unpacked,")
+            check_sheets(zipfile.ZipFile(file), sheet)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         names = [name for name in book.sheet_names if sheet in (None, name)]
         sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
         tables = [each for each in sheets if min(each.height, each.width) > 1]
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
         raise ValueError(f"the file is not a workbook that can be read: {error}") from error
     if len(tables) != 1:
         choices = listing([quoted(name) for name in book.sheet_names])

@@ -3,6 +3,7 @@
 MAX_MEGABYTES = 1000
 MAX_DOCUMENT_MEGABYTES = 200  # JSON, and a workbook once unpacked: each cell is a Python object
 MAX_CELLS = 200_000_000
+MAX_SPARSE_CELLS = 2_000_000  # in the span of a sheet that is nearly empty
 MAX_ARMS = 100_000
 MAX_PAIRED_ARMS = 2_000  # paired rows keep figures for every pair of arms
 MAX_PERIOD_CELLS = 5_000_000  # periods times arms

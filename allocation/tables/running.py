@@ -17,6 +17,7 @@ from allocation.tables.summary import Bounds
 POSSIBLE, LIKELY, CERTAIN = 0.5, 3.0, 7.0
 TRAFFIC = 0.2  # the scale of the Cauchy law of a batch's log size, given that of the last
 UNTIDY = 5.0  # the log odds against running totals that are out of order, or skip some arms
+NOISY = 5.0  # and those against batches that vary far more than their outcomes explain
 FEWEST_SORTED = 5  # four values are in order by chance once in 12 times
 
 ASSUMED = "rows are running totals, so each counts for what it adds"
@@ -55,11 +56,12 @@ def increments(
         return _differences(steps, bounds), Remark(ASSUMED)
     if not (possible and (steps.sizes * steps.earlier).any()):
         return rows, Remark()
-    by_means = _odds_by_means(steps, rounding)
-    odds = by_means + _odds_by_sizes(steps)
-    certain = odds > CERTAIN and by_means > LIKELY
-    doubt = DOUBT if odds > POSSIBLE and not certain else ""
-    if odds > LIKELY:
+    by_sizes = _odds_by_sizes(steps)
+    by_means, *noisier = (_odds_by_means(steps, rounding, each) for each in (1, 5, 25))
+    certain = by_means + by_sizes > CERTAIN and by_means > LIKELY
+    possible = max(by_means, max(noisier) - NOISY) + by_sizes > POSSIBLE
+    doubt = DOUBT if possible and not certain else ""
+    if min(by_means + by_sizes - LIKELY, by_means + LIKELY) > 0:
         return _differences(steps, bounds), Remark(ASSUMED, doubt)
     return rows, Remark(doubt=doubt)
 
@@ -119,19 +121,23 @@ def _differences(steps: Steps, bounds: Bounds) -> Rows:
     return totals._replace(means=means, sizes=sizes, squares=squares).only(sizes > 0)
 
 
-def _odds_by_means(steps: Steps, rounding: float) -> float:
-    """Each row's sum, given the last row's mean. Student's law lets a few periods be unusual."""
+def _odds_by_means(steps: Steps, rounding: float, dispersion: float) -> float:
+    """Each batch's sum, given the mean of the last. Student's law lets a few periods be unusual."""
     totals, n = steps.totals, steps.earlier + steps.sizes
     assert totals.squares is not None
-    told = (steps.earlier > 0) & (totals.squares > 0)
-    misses = (n * (totals.means - np.roll(totals.means, 1)))[told]
-    n, earlier, noise = n[told], steps.earlier[told], (totals.squares / n)[told]
+    told, noise = (steps.earlier > 0) & (totals.squares > 0), totals.squares / n
 
-    def log_density(new: Floats) -> Floats:
-        variances = noise * (new + 1) * (1 + new / earlier) + (n * rounding) ** 2 / 6
-        return -np.log(variances) / 2 - 2 * np.log1p(misses**2 / variances / 3)
+    def log_density(sizes: Floats, sums: Floats, noise: Floats) -> float:
+        last = np.roll(np.maximum.accumulate(np.where(sizes > 0, np.arange(len(n)), 0)), 1)
+        misses = sums - sizes * sums[last] / sizes[last]
+        growth = 1 + sizes / sizes[last]
+        variances = noise * (sizes + 1) * growth + (n * growth * rounding) ** 2 / 6
+        misses, variances = misses[told], variances[told]
+        return float((-np.log(variances) / 2 - 3 * np.log1p(misses**2 / variances / 5)).sum())
 
-    return float((log_density(n - earlier) - log_density(n)).sum())
+    return log_density(steps.sizes, steps.sums, dispersion * noise) - log_density(
+        n, n * totals.means, noise
+    )
 
 
 def _odds_by_sizes(steps: Steps) -> float:

@@ -76,6 +76,20 @@ def test_a_workbook_with_several_tables_needs_a_sheet():
     assert (cells(table)["y"], table.rows.tolist()) == (["June"], [4])
 
 
+@pytest.mark.parametrize("stray", ["ZZ3000", "C900000"])
+def test_a_stray_cell_is_refused_before_its_span_is_loaded(stray):
+    book = openpyxl.Workbook()
+    for sheet in book.active, book.create_sheet("Clean"):
+        for row in ["arm", "y"], ["a", 1]:
+            sheet.append(row)
+    book.active[stray] = "x"
+    book["Clean"][stray].number_format = "0.0"  # a format fills no cell
+    book.save(file := io.BytesIO())
+    with pytest.raises(ValueError, match=r"'Sheet' reaches column .* stray cells"):
+        read_table(file)
+    assert cells(read_table(file, sheet="Clean"))["y"] == ["1"]
+
+
 def test_a_merged_name_fills_its_rows():
     book = openpyxl.Workbook()
     for row in [], [None, "arm", "y"], [None, "a", 1], [None, None, 2], [None, "b", 3]:

@@ -3,7 +3,6 @@
 A failed check only holds back a stop, so it can't break a proof. docs/stopping.md has the rates.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 

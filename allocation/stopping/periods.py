@@ -6,7 +6,7 @@ have both count for it.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Scatter(NamedTuple):
     """By what factor they vary more than that."""
 
     @property
-    def erratic(self) -> Floats:
+    def erratic(self) -> Any:
         from scipy.special import chdtrc
 
         degrees = (self.periods - 1).clip(1)
@@ -113,7 +113,7 @@ class Periods:
         across[(by_law == np.inf) | (not self.sees_noise)] = np.inf
         return Comparison(contrasts, np.minimum(by_law, across), by_law, found)
 
-    def as_units(self, found: Scatter) -> Floats:
+    def as_units(self, found: Scatter) -> Any:
         """For which contrasts a period counts as one sample."""
         return found.erratic if self.sees_noise else found.periods > 1
 
@@ -124,7 +124,11 @@ class Periods:
         """
         contrasts, margins, by_law, scatter = found
         counts, more, remaining = self.cells.counts, np.zeros(len(self.means)), margins < 0
-        apart = remaining & (scatter.periods == 0) & counts.any(axis=0)[contrasts.arms].all(axis=0)
+        apart = (
+            remaining
+            & (scatter.periods == 0)
+            & (counts.sum(axis=0)[contrasts.arms].min(axis=0) > 0)
+        )
         if apart.any():
             pair = arms_in_words(contrasts.arms[:, apart.argmax()].tolist(), names)
             return f"No period has both {pair}: sample them side by side, or {remedy}.", more

@@ -31,7 +31,7 @@ class Sides(NamedTuple):
     def of(cls, cells: Cells, contrasts: Contrasts) -> "Sides":
         counts, means, squares = (part[:, contrasts.arms] for part in cells[:3])
         some = counts.clip(1)
-        return cls(contrasts, some, means, squares / some, 1.0 * counts.all(axis=1))
+        return cls(contrasts, some, means, squares / some, np.minimum(counts.min(axis=1), 1))
 
     @property
     def gaps(self) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -65,7 +65,7 @@ def failure_code(values: Floats) -> str:
     )
 
 
-def uneven_losses(names: Sequence[str], lost: Floats, kept: Floats, tolerated: float = 0.0) -> str:
+def uneven_losses(names: Sequence[str], lost: Any, kept: Any, tolerated: float = 0.0) -> str:
     """A doubt if one arm loses more of its outcomes: those that remain may be its best."""
     arm = loses_most(lost, kept, tolerated)
     if arm is None:
@@ -77,7 +77,7 @@ def uneven_losses(names: Sequence[str], lost: Floats, kept: Floats, tolerated: f
     )
 
 
-def losses(names: Sequence[str], lost: Floats) -> tuple[str, ...]:
+def losses(names: Sequence[str], lost: Any) -> tuple[str, ...]:
     """Such as "by arm, 24 of 'risky' and 1 of 'steady'"; or nothing, if none is lost."""
     order = np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)].tolist()
     each = [f"{lost[arm]:,.0f} of {quoted(names[arm])}" for arm in order]

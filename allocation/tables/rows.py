@@ -19,7 +19,8 @@ class Rows(NamedTuple):
     periods: Codes | None = None
 
     def only(self, chosen: Any) -> Self:
-        return type(self)(*(None if part is None else part[chosen] for part in self))
+        parts: Any = (None if part is None else part[chosen] for part in self)
+        return type(self)(*parts)
 
     def merged(self, keys: Codes) -> Self:
         """One batch for each arm and key. It lies in the period of its first row."""

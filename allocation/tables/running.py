@@ -35,8 +35,8 @@ class Steps(NamedTuple):
     sums: Floats
     earlier: Floats
     """The size of the last row; 0 for an arm's first."""
-    in_order: bool
-    """Whether the file has them in that order, or its reverse."""
+    order: int
+    """1 if the file has them in that order, −1 for its reverse, and else 0."""
 
 
 def increments(
@@ -59,8 +59,8 @@ def increments(
     by_sizes = _odds_by_sizes(steps)
     by_means, *noisier = (_odds_by_means(steps, rounding, each) for each in (1, 5, 25))
     certain = by_means + by_sizes > CERTAIN and by_means > LIKELY
-    possible = max(by_means, max(noisier) - NOISY) + by_sizes > POSSIBLE
-    doubt = DOUBT if possible and not certain else ""
+    suspect = max(by_means, max(noisier) - NOISY) + by_sizes > POSSIBLE
+    doubt = DOUBT if suspect and not certain else ""
     if min(by_means + by_sizes - LIKELY, by_means + LIKELY) > 0:
         return _differences(steps, bounds), Remark(ASSUMED, doubt)
     return rows, Remark(doubt=doubt)
@@ -108,8 +108,8 @@ def _steps(rows: Rows) -> Steps:
     later = np.diff(totals.arms, prepend=-1) == 0
     earlier, sums = later * np.roll(n, 1), n * totals.means
     moves = np.diff(order, prepend=0)[later & (n > earlier)]
-    in_order = bool((moves > 0).all() or (moves < 0).all())
-    return Steps(totals, n - earlier, sums - later * np.roll(sums, 1), earlier, in_order)
+    way = int((moves > 0).all()) - int((moves < 0).all())
+    return Steps(totals, n - earlier, sums - later * np.roll(sums, 1), earlier, way)
 
 
 def _differences(steps: Steps, bounds: Bounds) -> Rows:
@@ -148,8 +148,8 @@ def _odds_by_sizes(steps: Steps) -> float:
     apart = np.log1p(sizes[later] / earlier[later])
     added = np.log(sizes / np.roll(sizes, 1))[later]
     odds = np.log1p((apart / TRAFFIC) ** 2) - np.log1p((added / TRAFFIC) ** 2)
-    odds += steps.in_order * np.log1p(np.minimum(earlier / sizes, place)[later])
+    odds += abs(steps.order) * np.log1p(np.minimum(earlier / sizes, place)[later])
     # With no dates, only the layout can show which rows follow each other.
-    untidy = not steps.in_order or np.ptp(np.unique_counts(steps.totals.arms).counts) > 0
+    untidy = steps.order < 1 or np.ptp(np.unique_counts(steps.totals.arms).counts) > 0
     penalty = UNTIDY * (untidy and steps.totals.periods is None)
     return float(odds.sum() / len(np.unique(arms[later])) - penalty)

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from allocation.interface import Floats
 from allocation.stopping.cells import Cells
+from allocation.tables.limits import MAX_ARMS
 from allocation.wording import listing, quoted
 
 Bounds = tuple[float, float]
 
 BLOCK = 2**15  # rows
+MOST_ROUNDED = MAX_ARMS  # more groups than that are units or periods, whose ties mean nothing
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ def pool(
     some = np.where(n > 0, n, np.nan)
     # Rounding must neither break a tie between arms nor give a constant arm some spread.
     error, spread = moments(total / some, 1)
-    centres = np.array([float(f"{mean:.15g}") for mean in total / some + error / some])
+    centres = total / some + error / some
+    if arms <= MOST_ROUNDED:
+        centres = np.array([float(f"{mean:.15g}") for mean in centres])
     spread = (spread - error**2 / some).clip(0)
     if squares is not None:
         spread = spread + np.bincount(codes, squares, arms)

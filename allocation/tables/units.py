@@ -4,20 +4,21 @@ A column such as the country also recurs, and also moves the outcome, but it doe
 shows in how its values fall among the arms, and in outcomes that cluster within an arm.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
 from allocation.interface import Floats
 from allocation.tables import clues
-from allocation.tables.arrays import Codes, Mask, as_numpy, is_blank
+from allocation.tables.arrays import Codes, Mask, as_numpy, is_blank, joined
 from allocation.tables.hints import NONE
 from allocation.tables.rows import Remark, Rows
 from allocation.tables.table import Column, Table
 from allocation.wording import listing
 
 MOST_ROWS, RUNS = 120_000, 6  # a longer table is judged on some runs of its rows
+HARMLESS = 0.03  # repeats for each row: they raise the variance by no more than that share
 FEWEST_LEVELS = 8  # of a column that has no other mark of a unit
 SUSPECT, PLAIN = 0.02, 0.001  # chances of as much clustering among independent rows
 
@@ -32,7 +33,7 @@ class Groups(NamedTuple):
 
     arms: Codes
     levels: Codes
-    sizes: Floats
+    sizes: Codes
     means: Floats
     variances: Floats
 
@@ -75,7 +76,7 @@ def find_unit(
     labels = [c for c in spare if c.sample and (clues.is_whole(c) or clues.is_text(c))]
     if not (labels and len(rows.arms)):
         return Unit()
-    picked = _some(len(rows.arms))
+    picked = some_rows(len(rows.arms))
     picked = picked[~np.isnan(rows.means[picked])]
     places = picked // copies if used.all() else np.flatnonzero(used)[picked // copies]
     found = {column: _groups(column, rows.only(picked), places) for column in labels if len(places)}
@@ -85,7 +86,8 @@ def find_unit(
     )
     suspects, plain = [], []
     for column, groups in found.items():
-        if groups.sizes.max() == 1:
+        # How many other rows share a row's unit. A part of the table shows only that part of them.
+        if groups.sizes @ (groups.sizes - 1) * len(used) * copies / len(picked) ** 2 < HARMLESS:
             continue
         nested, balanced, levels = groups.nested, groups.balanced, groups.levels.max() + 1
         named = clues.is_named(column, clues.ITEM, clues.SUBJECT) and (nested or not itemised)
@@ -111,28 +113,34 @@ def find_unit(
     return Unit(remark=Remark(doubt=doubt))
 
 
-def unit_codes(column: Column, used: Mask) -> Codes:
+def unit_codes(column: Column, used: Mask | slice) -> Codes:
     """A number for each row's unit. A row that names none is a unit of its own."""
-    names, codes = column.coded
-    return np.where(codes < 0, len(names) + np.arange(len(codes)), codes)[used]
+    return _levels(column.values)[used]
+
+
+def _levels(cells: Any) -> Codes:
+    """A number for each value, and a new one for each blank."""
+    chunks = pc.dictionary_encode(cells, null_encoding="encode").chunks
+    levels = joined(chunks, lambda chunk: as_numpy(chunk.indices, np.int64), np.int64)
+    blank = is_blank(cells)
+    levels[blank] = levels.max() + 1 + np.arange(np.count_nonzero(blank))
+    return levels
 
 
 def _averaged(column: Column) -> Unit:
     return Unit(column, Remark(f"an arm's rows with the same {column} count as one: their mean"))
 
 
-def _some(count: int) -> Codes:
-    if count <= MOST_ROWS:
+def some_rows(count: int, most: int = MOST_ROWS) -> Codes:
+    """The positions of all the rows, or of some runs from all over a long table."""
+    if count <= most:
         return np.arange(count)
-    starts = np.linspace(0, count - MOST_ROWS // RUNS, RUNS).astype(np.int64)
-    return (starts[:, None] + np.arange(MOST_ROWS // RUNS)).ravel()
+    starts = np.linspace(0, count - most // RUNS, RUNS).astype(np.int64)
+    return (starts[:, None] + np.arange(most // RUNS)).ravel()
 
 
 def _groups(column: Column, rows: Rows, places: Codes) -> Groups:
-    cells = column.take(places).combine_chunks()
-    levels = as_numpy(pc.dictionary_encode(cells, null_encoding="encode").indices, np.int64)
-    blank = is_blank(cells)
-    levels[blank] = levels.max() + 1 + np.arange(np.count_nonzero(blank))
+    levels = _levels(column.take(places))
     width = int(rows.arms.max()) + 1
     pairs, codes, sizes = np.unique(levels * width + rows.arms, False, True, True)
     values = rows.means - rows.means[0]
@@ -152,7 +160,7 @@ def _clustering(groups: Groups) -> tuple[float, float]:
     counted = groups.sizes > 1
     if (counted & groups.shared).sum() > 0.4 * counted.sum():
         counted &= np.bincount(groups.levels, counted)[groups.levels] > 1
-    arms, levels, n, means, variances = (part[counted] for part in groups)
+    arms, levels, n, means, variances = Groups._make(part[counted] for part in groups)
     of_arm, of_level = np.bincount(arms, n)[arms], np.bincount(levels, n)[levels]
     residuals = means - np.bincount(arms, n * means)[arms] / of_arm
     shared = of_level > n

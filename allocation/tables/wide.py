@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from allocation.interface import Floats
 from allocation.tables import clues, running
-from allocation.tables.arrays import Codes
 from allocation.tables.hints import NONE
 from allocation.tables.limits import MAX_ARMS, MAX_PAIRED_ARMS, check_count
 from allocation.tables.missing import read_outcomes, scattered, uneven_losses
@@ -21,7 +21,7 @@ from allocation.tables.rows import Remark, Rows, assumptions
 from allocation.tables.shapes import Shape
 from allocation.tables.summary import Summary, lookalikes
 from allocation.tables.table import Column, Table
-from allocation.tables.units import find_unit, unit_codes
+from allocation.tables.units import MOST_ROWS, Unit, find_unit, some_rows, unit_codes
 from allocation.wording import counted, listing, quoted
 
 ALL = "all"
@@ -53,20 +53,23 @@ class ArmColumns(Shape):
             name, times = known.most_common(1)[0]
             raise ValueError(f"{times} columns are called {quoted(name)}: rename one")
         values, lost = self._values(source)
-        filled = ~np.isnan(values)
-        used, empty = filled.any(axis=1), int(values.size - filled.sum())
+        filled: Any = ~np.isnan(values)
+        empty = int(values.size - filled.sum())
         totals = Remark(running.ASSUMED if hints.cumulative else "")
         if hints.cumulative is None and any(map(clues.is_period, spare)) and are_sorted(values):
             totals = Remark(doubt=running.DOUBT)
 
         # A paired row's level cancels by itself.
-        period = find_period(table, spare, NONE if self.paired else hints.period, used, True)
-        head, everywhere = values[:, :COMPARED], np.ones(len(used), bool)
+        when = NONE if self.paired else hints.period
+        period = find_period(table, spare, when, filled.any(axis=1), True)
         spare = [column for column in spare if column is not period.column]
-        unit = find_unit(table, spare, hints.unit, _rows(head), everywhere, head.shape[1])
-        rows, matrix = _rows(values, period.codes).only(filled.ravel()), values
+        unit = _find_unit(source._replace(spare=spare), values[:, :COMPARED])
+        arm_of = np.arange(len(names), dtype=np.int32).repeat(len(values))
+        periods = None if period.codes is None else np.tile(period.codes, len(names))
+        used = filled.T.ravel() if empty else slice(None)
+        rows, matrix = Rows(arm_of, values.T.ravel(), periods=periods).only(used), values
         if unit.column:
-            keys = unit_codes(unit.column, everywhere).repeat(len(names))[filled.ravel()]
+            keys = np.tile(unit_codes(unit.column, slice(None)), len(names))[used]
             rows, matrix = rows.averaged(keys), pivot(rows, keys, len(names))
 
         left_out = table.left_out + (f"{counted(empty, 'cell')} {EMPTY}",) * bool(empty)
@@ -95,11 +98,13 @@ class ArmColumns(Shape):
         return values, lost
 
 
-def _rows(values: Floats, periods: Codes | None = None) -> Rows:
-    """A row for each cell, in the order of reading."""
-    count, arms = values.shape
-    codes = np.tile(np.arange(arms, dtype=np.int32), count)
-    return Rows(codes, values.ravel(), periods=None if periods is None else periods.repeat(arms))
+def _find_unit(source: Source, values: Floats) -> Unit:
+    """Judge some rows, with a cell of each as a row of its own."""
+    used, arms = np.zeros(len(values), np.bool_), values.shape[1]
+    used[some_rows(len(values), MOST_ROWS // COMPARED)] = True
+    cells = values[used].ravel()
+    rows = Rows(np.arange(len(cells)) % arms, cells)
+    return find_unit(source.table, source.spare, source.hints.unit, rows, used, arms)
 
 
 def has_column_for_each_arm(table: Table) -> bool:

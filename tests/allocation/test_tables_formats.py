@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from allocation.tables import formats
+from allocation.tables import formats, sheets
 from allocation.tables.reading import read_table
 from tests.tables import parse_table
 
@@ -109,7 +109,7 @@ def test_damaged_files(start, message):
 
 
 def test_packed_files_are_judged_by_their_unpacked_size(monkeypatch):
-    monkeypatch.setattr(formats, "MAX_DOCUMENT_MEGABYTES", 1)
+    monkeypatch.setattr(sheets, "MAX_DOCUMENT_MEGABYTES", 1)
     monkeypatch.setattr(formats, "MAX_CELLS", 8)
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", bytes(2 * 10**6))

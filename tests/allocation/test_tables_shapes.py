@@ -163,7 +163,7 @@ def test_pooling_matches_numpy(rows, shift):
         ("arm,n,win_rate / a,9,97.5 / b,9,0.5", (0, 100)),
         ("arm,n,ctr (%) / a,9,0.7 / b,9,0.5", (0, 100)),
         ("arm,count / a,4 / b,5", None),
-        ("arm,seconds / a,0.12 / b,0.13", None),
+        ("arm,seconds / a,0.12 / b,0.13", (0, 1)),
     ],
 )
 def test_bounds_are_those_of_the_scale_and_not_of_the_sample(rows, bounds):

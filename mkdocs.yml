@@ -17,6 +17,7 @@ nav:
           - The allocate command: command-line.md
           - files.md
           - planning.md
+          - periods.md
           - experiments.md
           - stopping.md
       - Solve a problem:

@@ -19,7 +19,7 @@ TOLERATED = 1.1
 """A variance within this factor of the law's costs less than the proven rule's slack."""
 MOST_PER_SKEW, LEAST_PER_SKEW = 100, 10
 """Samples for each unit of skew². Cochran's rule for a 95% interval asks 25. A bare stop is further
-out in the tail, and asks more. One with nats to spare outlasts Hall's (1992) correction on fewer.
+out in the tail, and asks more. One with nats to spare outlasts the Edgeworth correction on fewer.
 """
 SKEW_PERIODS = 15
 """Skew biases each period's t statistic, so past this many periods the samples must grow faster."""

@@ -4,6 +4,7 @@ Series differ in colour, dash and marker at once, so they survive colour blindne
 The colours are Okabe and Ito's.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import IO, Any, Literal
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+
+from allocation.storage import replacing
 
 Width = Literal["single", "double"]
 
@@ -72,6 +75,13 @@ def paper(width: Width = "single", height: float | None = None) -> Iterator[Figu
 
 
 def save(figure: Figure, target: str | Path | IO[bytes], **options: Any) -> None:
-    """`savefig` with TrueType fonts embedded, whatever the settings in force."""
+    """`savefig`, with TrueType fonts embedded. A file is replaced whole or not at all."""
+    if isinstance(target, str | os.PathLike):
+        path = Path(target)
+        if options.get("format") is None:  # as in `savefig`, the name gives it or gains it
+            options["format"] = path.suffix[1:] or figure.canvas.get_default_filetype()
+            path = path if path.suffix else Path(f"{str(path).rstrip('.')}.{options['format']}")
+        with replacing(path) as file:
+            return save(figure, file, **options)
     with matplotlib.rc_context(TRUETYPE):
         figure.savefig(target, **options)

@@ -99,7 +99,7 @@ def allocate(
     if plot:
         check_suffix("--plot", plot, figure.FORMATS)
     if report:
-        check_suffix("--report", report, page.SUFFIXES)
+        page.check_page_file(report)
     if output:
         check_batch_file(output)
 

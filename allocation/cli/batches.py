@@ -1,10 +1,12 @@
 """The CSV file that --output saves."""
 
 import csv
+import io
 from pathlib import Path
 
 from allocation.cli.report import Plans
-from allocation.cli.saving import check_suffix
+from allocation.cli.saving import beginning, check_suffix
+from allocation.storage import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 HEADERS = (["arm", "next"], ["first", "second", "next"])
@@ -13,11 +15,9 @@ HEADERS = (["arm", "next"], ["first", "second", "next"])
 def check_batch_file(path: Path) -> None:
     """A CSV file that isn't an earlier batch is likely to be someone's results."""
     check_suffix("--output", path, (".csv",))
-    if path.is_file():
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            header = file.readline(100).strip().removeprefix("group,")
-        if header and header.split(",") not in HEADERS:
-            raise ValueError(f"--output would replace {path}, which is not a batch: choose another")
+    lines = beginning(path).splitlines()
+    if lines and lines[0].strip().removeprefix("group,").split(",") not in HEADERS:
+        raise ValueError(f"--output would replace {path}, which is not a batch: choose another")
 
 
 def save_batch(plans: Plans, path: Path) -> None:
@@ -33,8 +33,9 @@ def save_batch(plans: Plans, path: Path) -> None:
     cells = [[_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     # Excel needs a byte-order mark to see UTF-8, but plain ASCII is safer without one.
     plain = all(str(cell).isascii() for row in cells for cell in row)
-    with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
-        csv.writer(file).writerows([header, *cells])
+    csv.writer(text := io.StringIO()).writerows([header, *cells])
+    with replacing(path) as file:
+        file.write(text.getvalue().encode("utf-8" if plain else "utf-8-sig"))
 
 
 def _as_text(name: str) -> str:

@@ -6,11 +6,26 @@ from typing import Any
 
 from allocation.cli import phrases
 from allocation.cli.report import Plans
+from allocation.cli.saving import beginning, check_suffix
 from allocation.planning.result import Arm, Plan
 from allocation.planning.words import literal
+from allocation.storage import replacing
 
 SUFFIXES = (".html", ".htm")
 MAX_ROWS = 100
+MARKS = (
+    '<link rel="icon" href="data:,">',
+    "<title>Experiment report</title>",
+    "default-src 'none'",
+)
+"""What the head of every page that we have ever written holds."""
+
+
+def check_page_file(path: Path) -> None:
+    """Refuse to replace anything but an earlier report."""
+    check_suffix("--report", path, SUFFIXES)
+    if (head := beginning(path)) and not all(mark in head for mark in MARKS):
+        raise ValueError(f"--report would replace {path}, which is not a report: choose another")
 
 
 def save_page(plans: Plans, path: Path) -> None:
@@ -25,7 +40,8 @@ def save_page(plans: Plans, path: Path) -> None:
         finalize=lambda value: literal(value) if type(value) is str else value,
     )
     page = engine.from_string(source).render(sections=[_section(*each) for each in plans.items()])
-    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+    with replacing(path) as file:
+        file.write(page.encode("utf-8", "backslashreplace"))
 
 
 def _section(group: str | None, plan: Plan) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+from allocation.storage import is_stream
+
 
 def check_outputs(source: Path | None, outputs: dict[str, Path | None]) -> None:
     """Refuse a bad destination before any work is done. `outputs` is by option."""
@@ -22,6 +24,14 @@ def check_outputs(source: Path | None, outputs: dict[str, Path | None]) -> None:
 def check_suffix(option: str, path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes:
         raise ValueError(f"{option} takes a file that ends in {' or '.join(suffixes)}")
+
+
+def beginning(path: Path) -> str:
+    """Enough of the text that writing here would replace to tell whether we wrote it."""
+    if is_stream(path) or not path.exists():
+        return ""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(2000)
 
 
 def _is_input(path: Path, source: Path) -> bool:

@@ -72,11 +72,12 @@ def compare(
     if plot:
         from matplotlib.figure import Figure
 
+        from allocation.style import save
         from dynamics.plots import plot_stopping_times
 
         figure = Figure(layout="constrained")
         plot_stopping_times(results, solution, ax=figure.subplots())
-        figure.savefig(plot, dpi=150)
+        save(figure, plot, dpi=150)
 
 
 def _print_league(results: list[Simulation]) -> None:

@@ -28,6 +28,7 @@ class BestArm(OrderQuery):
     epsilon: float = 0.0
     _: KW_ONLY
     answer: int | None = None
+    pairwise = True
 
     def __post_init__(self) -> None:
         validation.number("epsilon", self.epsilon, validation.NON_NEGATIVE)
@@ -98,6 +99,7 @@ class BestK(ChoiceQuery):
     """Name k arms such that no other beats one of them by more than `epsilon`."""
 
     epsilon: float = 0.0
+    pairwise = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -184,6 +186,7 @@ class Threshold(OrderQuery):
     """Name the arms above `threshold` (below it, if lower is better)."""
 
     threshold: float
+    pairwise = True
     compares = False
 
     def __post_init__(self) -> None:
@@ -284,6 +287,8 @@ class Closest(Query):
 class Ranking(OrderQuery):
     """Put all the arms in order, best first."""
 
+    pairwise = True
+
     def answers(self, means: Floats) -> list[list[int]]:
         _need_rivals(means)
         order = self.ranked(means)
@@ -314,6 +319,7 @@ class BeatsControl(OrderQuery):
     """Name the arms that are better than the arm `control`."""
 
     control: int = 0
+    pairwise = True
 
     def __post_init__(self) -> None:
         validation.integer("control", self.control, 0)

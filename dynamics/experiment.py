@@ -1,9 +1,14 @@
 """`Experiment`: a sampling rule and a stopping rule, for real data."""
 
 import copy
-from collections.abc import Sequence
+import functools
+import json
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,19 +18,33 @@ from allocation import validation
 from allocation.interface import Floats, Ints
 from allocation.problem import pose
 from allocation.stopping.observations import ArmObservations
-from allocation.wording import listing, quoted
-from dynamics import states
-from dynamics.sampling import loop
-from dynamics.sampling.board import Board, refill
-from dynamics.sampling.custom import PythonRule, bridged
-from dynamics.sampling.names import Setting, assemble
+from allocation.storage import exclusive
+from dynamics.live import inputs, reasons, states
+from dynamics.live.backlog import RANDOM, Backlog
+from dynamics.live.cutoff import Cutoff
+from dynamics.live.roster import Roster, can_change, checked_names
+from dynamics.live.sampler import Sampler, spread
+from dynamics.sampling.custom import PythonRule
 from dynamics.sampling.watch import ThresholdName
 
 MOST_ARMS, LARGEST_BATCH = 1_000_000, 10_000_000
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _synchronised(method: F) -> F:
+    """Let one thread at a time into an experiment."""
+
+    @functools.wraps(method)
+    def guarded(self: "Experiment", *args: Any, **options: Any) -> Any:
+        with self._mutex:
+            return method(self, *args, **options)
+
+    return cast(F, guarded)
+
 
 class Experiment:
-    """Ask which arm to sample, tell what it gave, and stop when `done`.
+    """Ask which arm to sample, tell what it gave, and stop when `done`. Threads may share one.
 
     Args:
         family: A class such as `Bernoulli`. `Gaussian` with no `sd` learns the variances. For a
@@ -37,6 +56,7 @@ class Experiment:
         sd: The known standard deviation of Gaussian outcomes: one, or one for each arm.
         counts: With `means` or `sums`, the data that exist already.
         sample_sd: Those data's standard deviations (divisor n − 1), if the true ones are unknown.
+        missing: What a lost sample is, as for `set_missing`.
     """
 
     def __init__(
@@ -54,67 +74,129 @@ class Experiment:
         means: ArrayLike | None = None,
         sums: ArrayLike | None = None,
         sample_sd: ArrayLike | None = None,
+        missing: Any = None,
     ) -> None:
-        self.names = _names(arms)
-        self._seen = _observations(family, len(self.names) if self.names else arms, query, sd)
-        if self.names and not self._seen.by_arm:
+        names = checked_names(arms)
+        self._seen = _observations(family, len(names) if names else arms, query, sd)
+        if names and not self._seen.by_arm:
             raise ValueError("this model's answers are not among its actions, so it takes no names")
-        if any(given is not None for given in (counts, means, sums, sample_sd)):
+        size = len(self._seen.counts)
+        summary = {"counts": counts, "means": means, "sums": sums, "sample_sd": sample_sd}
+        for name, given in (summary | {"sd": sd}).items():
+            inputs.check_labels(f"the values of {name}", given, names or range(size))
+        if any(given is not None for given in summary.values()):
             if not isinstance(self._seen, ArmObservations):
                 raise ValueError("counts can only start independent arms: tell the outcomes")
-            self._seen.summarise(counts, means, sums, sample_sd)
+            self._seen.summarise(**summary)
         self.delta = validation.number("delta", delta, validation.RISK)
         self.rule, self.threshold = rule, threshold
         # A stream apart: a caller who draws outcomes with the same seed would echo the choices.
         self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[2**31]))
-        self._pending = np.zeros(len(self._seen.counts))
-        setting = Setting(self._seen.query, self.delta, threshold)
-        self._chooser, self._board, self._watch = assemble(rule, self._seen, setting)
-        self._stale = False
+        self._backlog, self._history = Backlog(size), states.History()
+        self._backlog.missing = None if missing is None else self._checked_missing(missing)
+        self._mutex, self._warned = threading.RLock(), set[str]()
         self._verdict: Any = None
-        self._judge()
+        self._seat(Roster(size, names), self._seen)
+        self._judge(self._seen)
 
+    @_synchronised
     def ask(self, n: int | None = None, *, context: int | None = None) -> Any:
         """The arm to sample next, or a list of n. Each counts as pending until it is told.
 
-        Where contexts arrive by themselves, give the one at hand.
+        Where contexts arrive by themselves, give the one at hand. If it is interrupted, nothing
+        has been asked.
         """
         if (arrivals := self._seen.arrivals) is not None:
             context = validation.integer("context", context, 0, len(arrivals) - 1)
         elif context is not None:
             raise ValueError("context is only for contexts that arrive by themselves")
         size = validation.integer("n", 1 if n is None else n, 1, LARGEST_BATCH)
-        arms = np.empty(size, int)
-        if self._warming:
-            _level(self._seen.counts + self._pending, arms)
-        else:
-            self._plan(arms, context)
-        self._pending += np.bincount(arms, minlength=len(self._pending))
-        chosen = self._named(arms.tolist())
+        before = None if n is None else self._rule_state()
+        try:
+            arms = self._choose(size, context)
+            chosen = self._roster.named(arms.tolist())
+        except BaseException:
+            if before is not None:
+                self._restore_rule(before)
+            raise
+        self._history.changed = True
+        self._backlog.ask(arms)
         return chosen[0] if n is None else chosen
 
+    @_synchronised
     def tell(self, arm: Any, reward: Any) -> None:
         """Report an outcome, or a list of arms and a list of outcomes.
 
         They may come late, in any order, or unasked. If one is refused, none is taken.
         """
-        if np.ndim(arm) == 0:
-            indices = [self._index(arm)]
-            self._seen.add(indices[0], reward)
-        else:
-            indices, seen = [self._index(each) for each in arm], copy.deepcopy(self._seen)
-            if not hasattr(reward, "__len__") or len(reward) != len(indices):
-                raise ValueError(f"{len(indices)} arms need as many rewards")
-            for index, outcome in zip(indices, reward, strict=True):
-                seen.add(index, outcome)
-            self._seen = seen
-        self._stale = True
-        self._release(indices)
-        self._judge()
+        arms = self._roster.indices(arm)
+        rewards = [reward] if inputs.is_one(arm) else inputs.listed_rewards(reward, arm)
+        self._add(arms, inputs.outcomes(rewards))
+        self._backlog.answer(arms)
+        self._review(arms)
 
-    def cancel(self, arm: Any) -> None:
-        """Say that a sample that was asked for, or each of a list, will never be told."""
-        self._release([self._index(each) for each in ([arm] if np.ndim(arm) == 0 else arm)])
+    @_synchronised
+    def cancel(self, arm: Any, *, lost: bool = True) -> None:
+        """Say that a sample that was asked for, or each of a list, will never be told.
+
+        It counts as lost. If it was never started, say `lost=False`.
+        """
+        arms = self._backlog.unanswered(self._roster.indices(arm))
+        if lost and self._backlog.imputes:
+            self._add(arms, [self._backlog.missing] * len(arms))
+        self._history.changed = True
+        self._backlog.cancel(arms, lost)
+        self._review(arms)
+        failing = reasons.failing_arms(self._backlog, self._roster, self._seen)
+        if failing and not self.done and self._doubts():
+            self._warn("failing", failing)
+
+    @_synchronised
+    def set_missing(self, missing: Any) -> None:
+        """Say what lost samples are, past and future.
+
+        Give the outcome that each counts as, such as 0 for a failure; or "random" if whether a
+        sample is lost doesn't depend on its outcome.
+        """
+        missing, backlog = self._checked_missing(missing), self._backlog
+        if backlog.imputes and missing != backlog.missing:
+            raise ValueError(f"lost samples are already in the data as {backlog.missing!r}")
+        self._history.changed, self._cutoff = True, Cutoff()
+        if missing not in (RANDOM, backlog.missing):
+            arms = np.repeat(np.arange(len(backlog.lost)), backlog.lost).tolist()
+            self._add(arms, [missing] * len(arms))
+            backlog.since[:] = 0
+        backlog.missing = missing
+        self._review([])
+
+    @_synchronised
+    def add_arm(self, name: str | None = None, *, sd: float | None = None) -> Any:
+        """Add an arm, and return its name or number. An experiment that was done goes on.
+
+        Once there are data, a change of arms makes the test stricter, so that δ still holds.
+        """
+        roster = self._roster.with_arm(name, self._check_change())
+        self._seat(roster, self._seen.extended(sd))
+        self._backlog.extend()
+        self._history.changed, self._verdict = True, None
+        self._review([])
+        return roster.named(roster.size - 1)
+
+    @_synchronised
+    def drop_arms(self, arms: Any) -> None:
+        """Leave an arm, or each of a list, out of the question. The others keep their numbers.
+
+        Once there are data, a change of arms makes the test stricter, so that δ still holds.
+        """
+        roster = self._roster.without(self._roster.indices(arms), self._check_change())
+        if self.done:
+            raise ValueError("the experiment is done, and its answer stands: no arm was dropped")
+        if not len(roster.playing):
+            raise ValueError("an experiment can't drop all its arms")
+        if roster.dropped != self._roster.dropped:
+            self._seat(roster, self._seen)
+            self._history.changed = True
+            self._review([])
 
     @property
     def done(self) -> bool:
@@ -122,46 +204,76 @@ class Experiment:
         return self._verdict is not None
 
     @property
+    @_synchronised
+    def withheld(self) -> tuple[str, ...]:
+        """The reasons why a stop is being held back now, each ending in the way forward."""
+        if self.done:
+            return ()
+        found = [reasons.failing_arms(self._backlog, self._roster, self._seen), *self._doubts()]
+        if self._in_flight() and self._settled(self._seen) is not None:
+            found.append(reasons.pending(self._backlog, self._roster))
+        return tuple(dict.fromkeys(filter(None, found)))
+
+    @property
+    @_synchronised
     def answer(self) -> Any:
         """The answer on which it stopped; before that, the answer so far, or None with no data."""
-        answer = self._verdict if self.done else self.evidence.answer
-        return answer if answer is None or isinstance(answer, bool) else self._named(answer)
+        return self._roster.named(self._verdict if self.done else self.evidence.answer)
 
     @property
+    @_synchronised
     def evidence(self) -> al.Evidence:
-        """The proven test on all the data so far, with the rivals that remain."""
-        seen, delta = self._seen, self.delta
-        return seen.evidence(delta, self.names) if self.names else seen.evidence(delta)
+        """The proven test on all the results so far, with the rivals that remain.
+
+        It knows nothing of pending or lost samples, so `done` alone says when to stop.
+        """
+        return self._roster.evidence(self._seen, self.delta)
 
     @property
+    def names(self) -> list[str] | None:
+        return self._roster.names
+
+    @property
+    @_synchronised
+    def dropped(self) -> list[Any]:
+        return self._roster.named(self._roster.dropped)
+
+    @property
+    @_synchronised
     def counts(self) -> Ints:
         return self._seen.counts.astype(int)
 
     @property
+    @_synchronised
     def pending(self) -> Ints:
-        return self._pending.astype(int)
+        return self._backlog.pending.copy()
 
     @property
+    @_synchronised
+    def lost(self) -> Ints:
+        """How many samples each arm has had cancelled."""
+        return self._backlog.lost.copy()
+
+    @property
+    @_synchronised
     def means(self) -> Floats:
         """The sample means of independent arms, NaN where there is no outcome."""
         return self._seen.means
 
     def save(self, path: str | Path) -> None:
-        """Write the state as JSON, atomically. A file that `load` would refuse is not replaced."""
-        generator = dict(self._rng.bit_generator.state)
-        state = {
-            "observations": states.pack(self._seen),
-            "names": self.names,
-            "delta": self.delta,
-            "threshold": self.threshold,
-            "rule": None if callable(self.rule) else self.rule,
-            "memory": self._chooser.memory.tolist(),
-            "notes": getattr(self._chooser, "notes", {}),
-            "pending": self._pending.tolist(),
-            "verdict": self._verdict,
-            "generator": generator | {"state": {k: hex(v) for k, v in generator["state"].items()}},
-        }
-        states.write(Path(path), state)
+        """Write the state as JSON, atomically. It replaces only an earlier state of itself."""
+        with exclusive(path := states.checked_path(path)), self._mutex:
+            state = {
+                "observations": states.pack(self._seen),
+                "delta": self.delta,
+                "threshold": self.threshold,
+                "rule": None if callable(self.rule) else self.rule,
+                "verdict": self._verdict,
+                "roster": self._roster.state(),
+                "backlog": self._backlog.state(),
+                "cutoff": self._cutoff.state(),
+            }
+            self._history.write(path, state | self._rule_state())
 
     @classmethod
     def load(cls, path: str | Path, rule: PythonRule | None = None) -> Self:
@@ -170,83 +282,160 @@ class Experiment:
         if (state["rule"] is None) != callable(rule):
             raise ValueError("give load a rule if the experiment's was a function, and only then")
         settings = {"delta": state["delta"], "threshold": state["threshold"]}
-        seen = states.unpack(state["observations"])
-        self = cls(seen, state["names"], rule=rule or state["rule"], **settings)
-        self._chooser.memory[:], self._pending[:] = state["memory"], state["pending"]
-        if callable(rule):
-            self._chooser.notes = state["notes"]
-        self._verdict, generator = state["verdict"], state["generator"]
-        words = {key: int(word, 16) for key, word in generator["state"].items()}
-        self._rng.bit_generator.state = generator | {"state": words}
+        seen, roster = states.unpack(state["observations"]), Roster(**state["roster"])
+        self = cls(seen, roster.names, rule=rule or state["rule"], **settings)
+        if roster.changed or roster.dropped:
+            self._seat(roster, self._seen)
+        self._backlog.restore(state["backlog"])
+        self._cutoff.restore(state["cutoff"])
+        self._restore_rule(state)
+        self._verdict, self._history = state["verdict"], states.History(state["history"])
         return self
 
+    @classmethod
+    @contextmanager
+    def locked(cls, path: str | Path, rule: PythonRule | None = None) -> Iterator[Self]:
+        """Load an experiment, and save it at the end of the block. Other processes wait their turn.
+
+        If the block raises, the file stays as it was.
+        """
+        with exclusive(states.checked_path(path)):
+            self = cls.load(path, rule)
+            revisions = list(self._history.revisions)
+            yield self
+            if self._history.changed or self._history.revisions != revisions:
+                self.save(path)
+
+    @_synchronised
     def __repr__(self) -> str:
         status = "done" if self.done else f"{self.pending.sum():,} pending"
+        status += ", stop withheld" * bool(self.withheld)
         return f"Experiment({self.counts.sum():,} samples, {status}, answer {self.answer!r})"
 
-    @property
-    def _warming(self) -> bool:
-        return bool(self._seen.counts.min() < self._seen.warm_up)
+    @_synchronised
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name != "_mutex"}
 
-    def _current_board(self) -> Any:
-        """The board, holding just the outcomes that were told."""
-        if self._stale:
-            refill(self._board, self._seen)
-            self._stale = False
-        return self._board
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _mutex=threading.RLock())
 
-    def _plan(self, arms: Ints, context: int | None) -> None:
-        board, self._stale = self._current_board(), True
+    def _seat(self, roster: Roster, seen: Any) -> None:
+        """Start the rule afresh on these arms; or, if they can't be tested, change nothing."""
+        playing, level = roster.among(seen), roster.level(self.delta, seen.query)
+        self._sampler = Sampler(self.rule, playing, level, self.threshold)
+        self._roster, self._seen, self._cutoff = roster, seen, Cutoff()
+
+    def _check_change(self) -> bool:
+        """Check that the arms can change, and return whether there are data."""
+        if not can_change(self._seen):
+            raise ValueError("arms can be added and dropped only where they are independent")
+        return bool(self._seen.counts.any())
+
+    def _checked_missing(self, missing: Any) -> Any:
+        if isinstance(missing, str) and missing == RANDOM:
+            return RANDOM
+        try:
+            copy.deepcopy(self._seen).add(0, outcome := inputs.outcomes([missing])[0])
+        except ValueError as error:
+            raise ValueError(f"missing must be {RANDOM!r} or an outcome: {error}") from None
+        # JSON has no NaN, and a model that takes NaN takes None for it.
+        plain = json.dumps(np.asarray(outcome, float).tolist())
+        return json.loads(plain, parse_constant=lambda _: None)
+
+    def _choose(self, size: int, context: int | None) -> Ints:
+        """The rule's arms, but for those that are awaited, and most of any that are failing."""
+        roster, backlog, seen, rng = self._roster, self._backlog, self._seen, self._rng
+        at_hand = roster.in_play
         if context is not None:
-            board.context = context
-        board.counts[:] += self._pending
-        board.now["t"] += self._pending.sum()
-        plan = loop.compiled_plan if isinstance(board, Board) else loop.plan
-        plan(self._chooser, board, arms, self._rng)
+            at_hand = np.arange(roster.size) * len(seen.arrivals) // roster.size == context
+        if (allowed := self._open_arms()) is not None:
+            return spread(seen.counts, allowed & at_hand, size, rng)
+        pending = backlog.pending[roster.playing]
+        arms = roster.playing[self._sampler.choose(roster.among(seen), pending, size, context, rng)]
+        if np.count_nonzero(failing := backlog.failing()) and (at_hand & ~failing).any():
+            share = np.bincount(arms, minlength=roster.size)[arms] / size * at_hand.sum()
+            moved = failing[arms] & (rng.random(size) * share > 1)
+            arms[moved] = spread(seen.counts, at_hand & ~failing, moved.sum(), rng)
+        return arms
 
-    def _judge(self) -> None:
-        if not self.done and self._may_stop():
-            found = self.evidence
-            if found.stop or self.threshold != "mixture":
-                self._verdict = found.answer
+    def _open_arms(self) -> Any:
+        """While the results up to a cutoff are gathered, whether each arm may be asked for."""
+        cutoff, backlog, in_play = self._cutoff, self._backlog, self._roster.in_play
+        if self.done or not self._in_flight() or len(self._roster.playing) < 2:
+            return None
+        if cutoff.is_overdue(backlog):
+            cutoff.give_up(backlog)
+            self._warn("pending", reasons.pending(backlog, self._roster))
+        if cutoff.is_due(backlog) and self._trusted(self._seen) is not None:
+            cutoff.begin(self._seen, backlog, in_play)
+        return None if cutoff.awaited is None else cutoff.open_arms(self._seen, backlog, in_play)
 
-    def _may_stop(self) -> bool:
-        """Ask the board, which looks at C_x first; unless only the evidence can tell."""
-        proven = self.threshold == "mixture"
-        if self._warming or (proven and not isinstance(self._seen, ArmObservations)):
-            return proven
-        board = bridged(self._current_board())
-        board.lay()
-        return bool(board.stops(self._watch))
+    def _add(self, arms: list[int], outcomes: list[Any]) -> None:
+        """Take in all these outcomes, or none."""
+        seen = self._seen if len(arms) == 1 else copy.deepcopy(self._seen)
+        self._sampler.stale = True
+        for arm, outcome in zip(arms, outcomes, strict=True):
+            seen.add(arm, outcome)
+        self._seen, self._history.changed = seen, True
+        self._cutoff.add(arms, outcomes)
 
-    def _release(self, indices: list[int]) -> None:
-        told = np.bincount(np.array(indices, int), minlength=len(self._pending))
-        self._pending = np.maximum(self._pending - told, 0)
+    def _in_flight(self) -> bool:
+        return bool(np.count_nonzero(self._backlog.pending[self._roster.playing]))
 
-    def _index(self, arm: Any) -> int:
-        if not isinstance(arm, str):
-            return validation.integer("arm", arm, 0, len(self._pending) - 1)
-        if arm not in (self.names or ()):
-            known = listing([quoted(name) for name in self.names]) if self.names else "numbered"
-            raise ValueError(f"there is no arm {quoted(arm)}: the arms are {known}")
-        return (self.names or []).index(arm)
+    def _review(self, released: list[int]) -> None:
+        """Judge the results of all samples asked for up to some moment, if they are now known."""
+        whole = self._cutoff.completed(released, self._backlog) if self._in_flight() else self._seen
+        if whole is not None:
+            self._cutoff = Cutoff()
+            self._judge(whole)
 
-    def _named(self, arms: Any) -> Any:
-        if self.names is None:
-            return copy.copy(arms)
-        return [self._named(arm) for arm in arms] if isinstance(arms, list) else self.names[arms]
+    def _judge(self, seen: Any) -> None:
+        if not self.done:
+            self._verdict = self._trusted(seen)
 
+    def _trusted(self, seen: Any) -> Any:
+        """The answer that these observations settle, unless there is a doubt."""
+        if (answer := self._settled(seen)) is not None and (doubts := self._doubts()):
+            self._warn("doubts", " ".join(doubts))
+            return None
+        return answer
 
-def _names(arms: Any) -> list[str] | None:
-    if np.ndim(arms) == 0:
-        return None
-    names = list(arms)
-    if not names or not all(isinstance(name, str) for name in names):
-        raise ValueError("arms must be a number of arms, or a list of names that are text")
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise ValueError(f"two arms have the name {quoted(twice)}")
-    return [str(name) for name in names]
+    def _settled(self, seen: Any) -> Any:
+        """The answer for which these observations pass the threshold, or None."""
+        other = seen is not self._seen  # then the board must be refilled, now and afterwards
+        self._sampler.stale |= other
+        passes = self._sampler.may_stop(self._roster.among(seen))
+        self._sampler.stale |= other
+        if not passes:
+            return None
+        found = self._roster.evidence(seen, self.delta)
+        return found.answer if found.stop or self.threshold != "mixture" else None
+
+    def _doubts(self) -> list[str]:
+        """The reasons not to trust the test. Any one forbids a stop, whatever the evidence."""
+        return list(filter(None, [reasons.uneven_losses(self._backlog, self._roster, self._seen)]))
+
+    def _warn(self, kind: str, reason: str) -> None:
+        """Once for each kind, so that a loop that waits for `done` doesn't spin in silence."""
+        if kind not in self._warned:
+            self._warned.add(kind)
+            warnings.warn(f"The experiment can't stop yet. {reason}", stacklevel=1)
+
+    def _rule_state(self) -> dict[str, Any]:
+        chooser, generator = self._sampler.chooser, dict(self._rng.bit_generator.state)
+        return {
+            "memory": chooser.memory.tolist(),
+            "notes": dict(getattr(chooser, "notes", {})),
+            "generator": generator | {"state": {k: hex(v) for k, v in generator["state"].items()}},
+        }
+
+    def _restore_rule(self, state: dict[str, Any]) -> None:
+        chooser, generator = self._sampler.chooser, state["generator"]
+        chooser.memory[:] = state["memory"]
+        if callable(self.rule):
+            chooser.notes = state["notes"]
+        words = {key: int(word, 16) for key, word in generator["state"].items()}
+        self._rng.bit_generator.state = generator | {"state": words}
 
 
 def _observations(family: Any, arms: Any, query: Any, sd: ArrayLike | None) -> Any:
@@ -259,10 +448,3 @@ def _observations(family: Any, arms: Any, query: Any, sd: ArrayLike | None) -> A
     if sd is not None or arms not in (None, len(seen.counts)):
         raise ValueError(f"the model sets the noise and the {len(seen.counts)} arms")
     return seen
-
-
-def _level(counts: Floats, arms: Ints) -> None:
-    """While an arm has too few results to be judged, each sample goes to the least asked."""
-    for place in range(len(arms)):
-        arms[place] = counts.argmin()
-        counts[arms[place]] += 1

@@ -56,7 +56,7 @@ class Hybrid:
         if not self._learned.done:
             return self._learned.ask()
         action = self.experiment.ask()
-        self.experiment.cancel(action)
+        self.experiment.cancel(action, lost=False)
         return action
 
     def tell(self, action: int, observation: ArrayLike) -> None:

@@ -19,6 +19,8 @@ class Query(ABC):
 
     compares: ClassVar[bool] = True
     """Whether it needs two arms or more."""
+    pairwise: ClassVar[bool] = False
+    """Whether each pitfall is one arm overtaking another, or crossing a fixed level."""
 
     @abstractmethod
     def answers(self, means: Floats) -> Sequence[Answer]:

@@ -1,5 +1,6 @@
 """The `Observations` of independent arms: a count, a sum and a sum of squared deviations each."""
 
+import copy
 import dataclasses
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from allocation import models, queries, validation
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.compiled import inlined
-from allocation.interface import Evidence, Floats, Names, Observations
+from allocation.interface import Evidence, Floats, Ints, Names, Observations
 from allocation.models import Arms, Gaussian, GaussianUnknownSd, Poisson
 from allocation.stopping.verdicts import evidence, open_query
 
@@ -89,12 +90,48 @@ class ArmObservations(Observations):
         squares = validation.per_arm("squares", squares, validation.WEIGHT, shape)
         self.counts, self.sums, self.squares = counts.copy(), sums.copy(), squares.copy()
 
+    def among(self, arms: Ints) -> Self:
+        """A record of just these arms, in this order."""
+        query: Any = self.query
+        if (control := getattr(query, "control", None)) is not None:
+            if control not in arms:
+                raise ValueError("the query compares the arms with its control, which must stay")
+            query = dataclasses.replace(query, control=arms.tolist().index(control))
+        part = copy.copy(self)
+        part.query, part.sd = (
+            open_query(query, len(arms)),
+            None if self.sd is None else self.sd[arms],
+        )
+        part.counts, part.sums, part.squares = (
+            self.counts[arms],
+            self.sums[arms],
+            self.squares[arms],
+        )
+        return part
+
+    def extended(self, sd: float | None = None) -> Self:
+        """A record with one more arm. A known sd that all arms share is its sd too, by default."""
+        sds: Any = sd
+        if self.sd is not None:
+            if sd is None and np.ptp(self.sd):
+                raise ValueError("the arms have different sds, so a new one needs its own")
+            own = self.sd[0] if sd is None else validation.number("sd", sd, validation.POSITIVE)
+            sds = np.append(self.sd, own)
+        wider = type(self)(self.family, len(self.counts) + 1, self.query, sds)
+        wider.counts[:-1], wider.sums[:-1], wider.squares[:-1] = (
+            self.counts,
+            self.sums,
+            self.squares,
+        )
+        return wider
+
     def fitted(self) -> Arms:
         """The model at the sample means. An arm with no outcome stands at the worst of them."""
-        means, allowed = self.means, self.family.allowed
-        seen = means[self.counts > 0].clip(allowed.low, allowed.high)  # a sum may round outside
-        means[self.counts > 0] = seen
-        means[self.counts == 0] = seen[self.query.ranked(seen)[-1]] if len(seen) else 0.5
+        means, allowed = self.sums / np.maximum(self.counts, 1), self.family.allowed
+        means = np.minimum(np.maximum(means, allowed.low), allowed.high)  # a sum may round outside
+        if np.count_nonzero(self.counts) < len(means):
+            seen = means[self.counts > 0]
+            means[self.counts == 0] = seen[self.query.ranked(seen)[-1]] if len(seen) else 0.5
         if self.sd is not None:
             return Gaussian(means, self.sd)
         noise = [self._spread(means)] if self.family is GaussianUnknownSd else []

@@ -184,7 +184,7 @@ def test_a_python_rule_is_given_again_and_keeps_its_memory(tmp_path):
     [
         (lambda text: text[:-20], "damaged"),
         (lambda text: text.replace("70.0", "71.0"), "checksum"),
-        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "newer"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 3}), "newer"),
         (lambda text: "[1, 2]", "not a saved"),
         (lambda text: "arm,reward\nA,1\n", "not a saved"),
     ],

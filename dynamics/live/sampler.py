@@ -1,0 +1,103 @@
+"""The simulator's rule, board and threshold, at work on outcomes that come from outside."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from allocation.interface import Floats, Ints
+from allocation.stopping.observations import ArmObservations
+from dynamics.sampling import loop
+from dynamics.sampling.board import Board, refill
+from dynamics.sampling.custom import bridged
+from dynamics.sampling.names import Setting, assemble
+
+FIRST_SAMPLES = 10
+"""A new arm comes first for so many samples: enough for a mean, and no great part of a batch."""
+BALLAST = 50
+"""Added to counts that serve as weights. Shares then drift by about 1/√50, as in Pólya's urn."""
+FIRST_CHUNK, CHUNK_SECONDS = 64, 0.25
+"""Compiled code can't be interrupted, so it is called for a growing number of samples at a time."""
+
+
+class Sampler:
+    """Every method takes the observations of the arms in play."""
+
+    def __init__(self, rule: Any, seen: Any, delta: float, threshold: str) -> None:
+        self.chooser, self._board, self._watch = assemble(
+            rule, seen, Setting(seen.query, delta, threshold)
+        )
+        self._bridge, self._proven = bridged(self._board), threshold == "mixture"
+        self.stale = False
+        """Whether the board holds anything but the observations that it will next be given."""
+
+    def choose(self, seen: Any, pending: Ints, n: int, context: int | None, rng: Generator) -> Ints:
+        """The next n arms, with those pending counted as sampled."""
+        if np.count_nonzero(new := self._new_arms(seen)):
+            return _introduce(seen.counts + pending, new, n, rng)
+        board, self.stale = self._current(seen), True
+        if context is not None:
+            board.context = context
+        if np.count_nonzero(pending):
+            board.counts[:] += pending
+            board.now["t"] += pending.sum()
+        arms = np.empty(n, int)
+        if not isinstance(board, Board):
+            loop.plan(self.chooser, board, arms, rng)
+            return arms
+        start, chunk = 0, FIRST_CHUNK
+        while start < n:
+            began = time.perf_counter()
+            loop.compiled_plan(self.chooser, board, arms[start : start + chunk], rng)
+            spare = CHUNK_SECONDS / (time.perf_counter() - began + 1e-9)
+            start, chunk = start + chunk, int(chunk * min(max(spare, 1), 32))
+        return arms
+
+    def may_stop(self, seen: Any) -> bool:
+        """Ask the board, which looks at C_x first; unless only the evidence can tell."""
+        warming = np.count_nonzero(seen.counts < seen.warm_up)
+        if warming or (self._proven and not isinstance(seen, ArmObservations)):
+            return self._proven
+        self._current(seen)
+        self._bridge.lay()
+        return bool(self._bridge.stops(self._watch))
+
+    def _current(self, seen: Any) -> Any:
+        if self.stale:
+            refill(self._board, seen)
+            self.stale = False
+        return self._board
+
+    def _new_arms(self, seen: Any) -> Any:
+        """Whether each arm has too few results for the rule to weigh it against the others."""
+        if seen.warm_up or seen.arrivals is not None or seen.counts.max() <= FIRST_SAMPLES:
+            return seen.counts < seen.warm_up
+        return (seen.counts == 0) & (self._current(seen).pitfalls is None)
+
+
+def spread(counts: Floats, allowed: Any, n: int, rng: Generator) -> Ints:
+    """n of the allowed arms, drawn in proportion to their samples so far."""
+    weights = (counts + BALLAST) * allowed
+    return rng.choice(len(counts), n, p=weights / weights.sum())
+
+
+def _introduce(counts: Floats, new: Any, n: int, rng: Generator) -> Ints:
+    """New arms get their first samples, and then an equal share. The others keep their shares."""
+    first = int((FIRST_SAMPLES - counts[new]).clip(0).sum())
+    theirs = n if new.all() or first >= n else max(first, int(n * new.mean() + rng.random()))
+    chosen = np.flatnonzero(new)[_level(counts[new], theirs)]
+    return chosen if theirs == n else np.append(chosen, spread(counts, ~new, n - theirs, rng))
+
+
+def _level(counts: Floats, n: int) -> Ints:
+    """n arms, each being the least sampled at its turn."""
+    if n == 1:
+        return np.array([counts.argmin()])
+    ahead = (counts - counts.min()).clip(max=n).astype(int)
+    # Round r has the arms that are at most r ahead. Take just enough rounds.
+    ends = np.cumsum(np.cumsum(np.bincount(ahead, minlength=n + 1)))
+    taken = (np.searchsorted(ends, n) + 1 - ahead).clip(0)
+    arms = np.repeat(np.arange(len(counts)), taken)
+    rounds = np.arange(len(arms)) - np.repeat(np.cumsum(taken) - taken - ahead, taken)
+    return arms[np.argsort(rounds, kind="stable")[:n]]

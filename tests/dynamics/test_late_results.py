@@ -11,7 +11,7 @@ import allocation as al
 from dynamics import Experiment
 
 
-def late_failures(seed, rates=(0.5, 0.5), size=500, days=30):
+def late_failures(seed, rates=(0.3,) * 4, size=500, days=30):
     """Each day's successes are told at once, and its failures after the next day's ask."""
     e, rng, late = Experiment(al.Bernoulli, len(rates), seed=seed), np.random.default_rng(seed), []
     for _ in range(days):
@@ -45,7 +45,7 @@ def asked(e):
 
 
 def test_failures_told_a_day_late_make_no_false_stop():
-    assert sum(late_failures(seed, days=10).done for seed in range(20)) <= 1
+    assert sum(late_failures(seed).done for seed in range(20)) <= 1
 
 
 def test_they_still_allow_a_true_one():

@@ -3,24 +3,25 @@
 A *part* (a family, an evaluation) is a NamedTuple with plain methods. A `formula` is plain Python
 that compiled code can call too, a `generic` calls a part's method from either side, and a `kernel`
 is an entry from Python into compiled code, which other kernels can call. Everything
-also runs under ``NUMBA_DISABLE_JIT=1``.
+also runs under ``NUMBA_DISABLE_JIT=1``. An edit to a file that names allocation.compiled, as this
+one does, discards the cache: see `allocation.caching`.
 """
 
 import functools
-import hashlib
 import inspect
 import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
 from numba.extending import overload, register_jitable
 
+from allocation.caching import enable_cache
+from allocation.interrupts import root_cause, uninterrupted
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-PACKAGES = ("allocation", "dynamics")  # those with compiled code
 OPTIONS = {"error_model": "numpy"}  # x/0 is inf or NaN, not an exception
 
 
@@ -59,10 +60,7 @@ def generic(default: F) -> F:
 def kernel(loop: F) -> F:
     """Compile a loop once for each class of its first argument and each version of the source.
 
-    A bare ``njit(cache=True)`` has three traps. It watches only the loop's own file, so the
-    source's digest goes into the name. A cached user's class breaks processes that can't import
-    it, so only built-in parts are cached. It confuses two NamedTuples with one name, so each class
-    has a dispatcher of its own.
+    numba confuses two NamedTuples with one name, so each class has a dispatcher of its own.
     """
 
     @functools.cache
@@ -70,14 +68,21 @@ def kernel(loop: F) -> F:
         if hasattr(part, "interpreted"):  # it calls a user's plain Python
             return np.errstate(all="ignore")(loop)
         twin = types.FunctionType(loop.__code__, loop.__globals__)
-        twin.__qualname__ = f"{loop.__name__}_{part.__name__}_{_source_digest()}"
-        built_in = part.__module__.partition(".")[0] in ("numpy", *PACKAGES)
-        return njit(twin, cache=built_in, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+        twin.__qualname__ = f"{loop.__name__}_{part.__name__}"
+        dispatcher = njit(twin, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+        if not hasattr(dispatcher, "py_func"):  # NUMBA_DISABLE_JIT is set
+            return dispatcher
+        enable_cache(dispatcher)
+        draws = "rng" in inspect.signature(loop).parameters
+        return functools.partial(uninterrupted, dispatcher) if draws else dispatcher
 
     @functools.wraps(loop)
     def enter(*args: Any) -> Any:
         part: type = type(args[0])
-        return build(part)(*args)
+        try:
+            return build(part)(*args)
+        except SystemError as error:
+            raise root_cause(error) from None
 
     overload(enter, strict=False, jit_options=OPTIONS)(lambda *args: loop)
     return cast(F, enter)
@@ -95,12 +100,3 @@ def bare_kernel(loop: F) -> F:
     code = compile(f"lambda {names}: body({names})", inspect.getfile(loop), "eval")
     entry = eval(code, {"body": body, "__name__": loop.__module__})
     return cast(F, kernel(functools.update_wrapper(entry, loop)))
-
-
-@functools.cache
-def _source_digest() -> str:
-    """A digest of the files with compiled code: those that name the module allocation.compiled."""
-    root = Path(__file__).parents[1]
-    paths = sorted(path for package in PACKAGES for path in (root / package).rglob("*.py"))
-    sources = (source for path in paths if __name__.encode() in (source := path.read_bytes()))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]

@@ -15,6 +15,9 @@ from allocation.interface import Floats
 Law = Any
 """A NamedTuple with the methods below, and `log_density`: that of the posterior, for arrays."""
 
+PRIOR_COUNT = 4.0  # a Gaussian prior, centred on θ, has the precision of so many samples
+DECADES = np.arange(-12, 13)  # the scales of the exponential priors on a rate
+
 
 @generic
 def outcome(law: Law, arm: int, mean: float, rng: Generator) -> float:
@@ -38,6 +41,14 @@ def log_ratio(law: Law, arm: int, mean: float, null: float, tilt: float) -> floa
 
 
 @generic
+def mixture(law: Law, counts: Floats, sums: Floats) -> tuple[Floats, Floats]:
+    """Each arm's weight and regret: see `allocation.structured.mixtures`. It is not compiled."""
+    raise ValueError(
+        f"this model's stopping rule needs a mixture martingale, and {type(law).__name__} has none"
+    )
+
+
+@generic
 def refit(law: Law, arm: int, variance: float) -> None:
     """Take note of an arm's sample variance."""
 
@@ -53,6 +64,9 @@ class GaussianLaw(NamedTuple):
 
     def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
         return tilt * ((mean - null) / self.sd[arm] - tilt / 2)
+
+    def mixture(self, counts: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        return counts**2 / (counts + PRIOR_COUNT), np.log1p(counts / PRIOR_COUNT) / 2
 
     def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
         from scipy.stats import norm
@@ -94,6 +108,12 @@ class BernoulliLaw(NamedTuple):
             mean, null, tilt = 1 - mean, 1 - null, -tilt
         return tilt * mean - math.log1p(null * math.expm1(tilt))
 
+    def mixture(self, counts: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        from scipy.special import betaln, xlogy
+
+        best = xlogy(sums, sums) + xlogy(counts - sums, counts - sums) - xlogy(counts, counts)
+        return counts, best - betaln(sums + 0.5, counts - sums + 0.5) + math.log(math.pi)
+
     def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
         from scipy.stats import beta
 
@@ -109,6 +129,9 @@ class PoissonLaw(NamedTuple):
 
     def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
         return tilt * mean - null * math.expm1(tilt)
+
+    def mixture(self, counts: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        return counts, rate_regret(events=sums, exposure=counts)
 
     def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
         from scipy.stats import gamma
@@ -131,7 +154,21 @@ class ExponentialLaw(NamedTuple):
     def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
         return -mean / null * math.expm1(-tilt) - tilt
 
+    def mixture(self, counts: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        return counts, rate_regret(events=counts, exposure=sums)
+
     def log_density(self, points: Floats, means: Floats, counts: Floats) -> Floats:
         from scipy.stats import invgamma
 
         return invgamma.logpdf(points, counts, scale=counts * means)
+
+
+def rate_regret(events: Floats, exposure: Floats) -> Floats:
+    """The regret for the rate of a Poisson process, which is watched for the time `exposure`."""
+    from scipy.special import gammaln, xlogy
+
+    scales, shares = 10.0 ** DECADES[:, None], 1 / ((abs(DECADES) + 1) * (abs(DECADES) + 2))
+    priors = np.log(scales * shares[:, None] / shares.sum())
+    mixture = np.logaddexp.reduce(priors - (events + 1) * np.log(scales + exposure), axis=0)
+    best = xlogy(events, events) - xlogy(events, exposure) - events
+    return best - mixture - gammaln(events + 1)

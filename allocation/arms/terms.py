@@ -3,6 +3,8 @@
 A *term* gives an arm a score, ``sign * mean - offset``. In a pitfall, one term, the *challenger*,
 scores at least as much as each of a run of others, the *defenders*. Equivalently there is a level
 t with challenger ≥ t ≥ every defender, and C_x is a minimum over that one number.
+
+Kernels read these records, so this file names allocation.compiled: see `allocation.caching`.
 """
 
 import math

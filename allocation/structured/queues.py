@@ -1,4 +1,7 @@
-"""M/M/1 queues, compared by their loads."""
+"""M/M/1 queues, compared by their loads.
+
+Kernels run `QueueKL`, so this file names allocation.compiled: see `allocation.caching`.
+"""
 
 import dataclasses
 import math
@@ -10,10 +13,10 @@ from numpy.typing import ArrayLike
 from allocation import validation
 from allocation.families import Jet, PoissonKL, divergence
 from allocation.interface import Floats
+from allocation.laws import rate_regret
 from allocation.models import as_query
 from allocation.queries import OrderQuery, Query
 from allocation.structured.base import shaped
-from allocation.structured.mixtures import rate_regret
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 
 BUSIEST = 1e6  # events in a unit of time that `draw` will play out

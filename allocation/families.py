@@ -47,7 +47,7 @@ def precision(family: Family, arm: int) -> float:
 @generic
 def meets_at_mean(family: Family, apart: bool) -> bool:
     """Whether two arms meet most cheaply at their weighted mean, even if they must end `apart`."""
-    return not apart
+    return False
 
 
 class GaussianKL(NamedTuple):
@@ -84,9 +84,6 @@ class UnknownSdKL(NamedTuple):
     def precision(self, arm: int) -> float:
         return 1 / self.sd[arm] ** 2
 
-    def meets_at_mean(self, apart: bool) -> bool:
-        return False
-
 
 class PoissonKL(NamedTuple):
     """d = θ log(θ/ϑ) − θ + ϑ."""
@@ -96,6 +93,9 @@ class PoissonKL(NamedTuple):
 
     def reach(self, mean: float) -> tuple[float, float]:
         return 0.0, math.inf
+
+    def meets_at_mean(self, apart: bool) -> bool:
+        return not apart
 
 
 class BernoulliKL(NamedTuple):
@@ -109,6 +109,9 @@ class BernoulliKL(NamedTuple):
 
     def reach(self, mean: float) -> tuple[float, float]:
         return 0.0, 1.0
+
+    def meets_at_mean(self, apart: bool) -> bool:
+        return not apart
 
 
 class ExponentialKL(NamedTuple):
@@ -126,6 +129,9 @@ class ExponentialKL(NamedTuple):
 
     def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
         return divergence(self, arm, mean, mean, min(max(2 * mean, low), high))[2]
+
+    def meets_at_mean(self, apart: bool) -> bool:
+        return not apart
 
 
 class ReversedPoissonKL(NamedTuple):

@@ -20,6 +20,9 @@ from allocation.queries import BestArm, Query
 if TYPE_CHECKING:
     from allocation.stopping.observations import ArmObservations
 
+REVERSED = {"fixed-confidence": False, "static-budget": True}
+"""Whether an objective's divergence is d(ϑ, θ), from the alternative to the truth."""
+
 
 @dataclass(frozen=True, eq=False, init=False)
 class Arms(Model):
@@ -85,6 +88,9 @@ class Arms(Model):
     def contenders(
         self, query: Query | None, objective: Objective, costs: Floats
     ) -> Iterator[ArmPitfalls]:
+        if _redefined(as_query(query)):  # nothing is known of its symmetries
+            yield from self.pitfalls(query, objective)
+            return
         # Of two arms with one noise and cost, the better is the easier answer: swap their shares.
         seen = set()
         for pitfalls in self.pitfalls(query, objective):
@@ -125,14 +131,14 @@ class GaussianUnknownSd(NoisyArms):
 
     def family(self, objective: Objective) -> Family:
         # Reversed, the nearest alternative keeps its variance.
-        kind = families.GaussianKL if objective == "static-budget" else families.UnknownSdKL
+        kind = families.GaussianKL if REVERSED[objective] else families.UnknownSdKL
         return kind(self.sd.ravel())
 
     def law(self) -> Law:
         return laws.UnknownSdLaw(self.sd)
 
     def one_minimum(self, objective: Objective, epsilon: float) -> bool:
-        return objective == "static-budget"
+        return REVERSED[objective]
 
 
 class Bernoulli(Arms):
@@ -141,7 +147,7 @@ class Bernoulli(Arms):
     allowed = validation.PROBABILITY
 
     def family(self, objective: Objective) -> Family:
-        reverse = objective == "static-budget"
+        reverse = REVERSED[objective]
         return families.ReversedBernoulliKL() if reverse else families.BernoulliKL()
 
     def law(self) -> Law:
@@ -154,7 +160,7 @@ class Poisson(Arms):
     allowed = validation.NON_NEGATIVE
 
     def family(self, objective: Objective) -> Family:
-        reverse = objective == "static-budget"
+        reverse = REVERSED[objective]
         return families.ReversedPoissonKL() if reverse else families.PoissonKL()
 
     def law(self) -> Law:
@@ -167,14 +173,14 @@ class Exponential(Arms):
     allowed = validation.POSITIVE
 
     def family(self, objective: Objective) -> Family:
-        reverse = objective == "static-budget"
+        reverse = REVERSED[objective]
         return families.ReversedExponentialKL() if reverse else families.ExponentialKL()
 
     def law(self) -> Law:
         return laws.ExponentialLaw()
 
     def one_minimum(self, objective: Objective, epsilon: float) -> bool:
-        return objective == "static-budget" or epsilon == 0  # d is convex in 1/ϑ
+        return REVERSED[objective] or epsilon == 0  # d is convex in 1/ϑ
 
 
 _BEST_ARM = BestArm()
@@ -187,3 +193,32 @@ def as_query(query: Any) -> Query:
     if not isinstance(query, Query):
         raise ValueError(f"query must be a query such as BestArm(), not {query!r}")
     return query
+
+
+_DEFINITION = ("answers", "shape", "statements", "ranked", "split", "read", "lead")
+
+
+def as_built_in(query: Any) -> Query:
+    """As `as_query`, for code that is written for the package's own queries.
+
+    It would answer another question than a subclass asks, unless that only changes the wording.
+    """
+    query = as_query(query)
+    if changed := _redefined(query):
+        raise ValueError(
+            f"{type(query).__name__} has its own {changed}, so it can only be solved, checked or "
+            "followed as a flow, and only on independent arms. To sample it or weigh its evidence, "
+            "write it as Polyhedra or a CustomQuery"
+        )
+    return query
+
+
+def _redefined(query: Query) -> str | None:
+    """The first part of its definition that a subclass has changed."""
+    kind = type(query)
+    if kind.table is not Query.table:
+        return "table"
+    if kind.__module__.startswith("allocation."):
+        return None
+    own = [base for base in kind.__mro__ if not base.__module__.startswith("allocation.")]
+    return next((name for name in _DEFINITION for base in own if name in vars(base)), None)

@@ -14,7 +14,7 @@ from allocation.arms.terms import TERM, Records
 from allocation.compiled import bare_kernel
 from allocation.families import Family, reach
 from allocation.interface import Evidence, Floats, Names
-from allocation.models import Arms, as_query
+from allocation.models import Arms, as_built_in
 from allocation.queries import Query
 from allocation.stopping.margins import Test, make_mixture, make_test, margin
 from allocation.stopping.mixtures import Claim, strength
@@ -68,7 +68,7 @@ def intervals(model: Arms, counts: ArrayLike, delta: float = 0.05) -> Floats:
 
 def open_query(query: Any, arms: int) -> Query:
     """Check that a query suits so many arms, and leaves its answer to the data."""
-    query = as_query(query)
+    query = as_built_in(query)
     if getattr(query, "answer", None) is not None:
         raise ValueError("the data choose the answer here, so the query must not fix one")
     if arms < 2 and query.compares:

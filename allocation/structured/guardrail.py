@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from allocation import validation
 from allocation.errors import TieError
 from allocation.interface import Floats, Names, Objective, Pitfalls
-from allocation.models import Arms, as_query
+from allocation.models import Arms, as_built_in
 from allocation.queries import BestArm
 from allocation.structured.base import Record, Structured
 from allocation.structured.cells import (
@@ -172,7 +172,7 @@ def _rows(arms: Arms) -> list[Arms]:
 
 
 def _checked(query: Any) -> BestArm:
-    query = as_query(query)
+    query = as_built_in(query)
     if not isinstance(query, BestArm) or query.epsilon or query.answer is not None:
         raise ValueError(f"Guardrail takes the query BestArm with no epsilon, not {query}")
     return query

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
-from allocation.models import as_query
+from allocation.models import as_built_in
 from allocation.queries import BeatsControl, BestArm, BestK, Query, Ranking
 
 COMPARISONS = (BestArm, BestK, Ranking, BeatsControl)
@@ -81,7 +81,7 @@ class HalfSpaces(Pitfalls):
 
 def half_space_query(query: Any, model: str, kinds: tuple[type, ...]) -> Query:
     """The query, by default the best arm, if it is one of the kinds that a model takes."""
-    query = as_query(query)
+    query = as_built_in(query)
     if not issubclass(type(query), kinds):
         taken = ", ".join(kind.__name__ for kind in kinds)
         raise ValueError(f"{model} takes the queries {taken}, not {type(query).__name__}")

@@ -13,7 +13,8 @@ from dynamics.sampling.board import Board, contestants, least
 
 ThresholdName = Literal["mixture", "heuristic", "kaufmann-koolen"]
 THRESHOLDS = get_args(ThresholdName)
-MIXTURE, HEURISTIC, KAUFMANN_KOOLEN, NEVER = range(4)
+MIXTURE, HEURISTIC, KAUFMANN_KOOLEN = range(len(THRESHOLDS))
+NEVER = -1
 
 
 class Watch(NamedTuple):
@@ -67,8 +68,6 @@ def _look(board: Board, watch: Any) -> bool:
 @formula
 def _shortfall(board: Board, watch: Any, x: int, wander: float, certify: bool) -> float:
     value, test = board.values[x], watch.test
-    if watch.kind == NEVER:
-        return math.inf
     if watch.kind == HEURISTIC:
         return published.heuristic(board.now[0]["t"], watch.delta) - value
     if watch.kind == KAUFMANN_KOOLEN:
@@ -76,6 +75,8 @@ def _shortfall(board: Board, watch: Any, x: int, wander: float, certify: bool) -
             a, b = contestants(board, x)
             wander = published.wander(board.counts[a]) + published.wander(board.counts[b])
         return watch.calibration + wander - value
-    if not test.bar <= value < math.inf:
-        return test.bar - value
-    return -margin(test, board.terms, board.rows[x], board.counts, board.levels[x], certify)
+    if watch.kind == MIXTURE:
+        if not test.bar <= value < math.inf:
+            return test.bar - value
+        return -margin(test, board.terms, board.rows[x], board.counts, board.levels[x], certify)
+    return math.inf

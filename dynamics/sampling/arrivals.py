@@ -10,8 +10,6 @@ from allocation.wording import listing
 from dynamics.sampling.rule import pick
 from dynamics.sampling.structured import PlainBoard, PlainOptimum
 
-NAMES = ("kkt-ids", "uniform", "oracle", "track-and-stop", "d-tracking")
-
 
 class InContext:
     """A named rule, within the block of actions of the context at hand.
@@ -20,9 +18,10 @@ class InContext:
     """
 
     def __init__(self, name: Any, frequencies: Floats, optimum: Floats | None) -> None:
-        if name not in NAMES:
+        if not (isinstance(name, str) and name in RULES):
             raise ValueError(
-                f"where contexts arrive by themselves the rules are {listing(NAMES)}, not {name!r}"
+                f"where contexts arrive by themselves the rules are {listing(list(RULES))}, "
+                f"not {name!r}"
             )
         if name == "oracle" and optimum is None:
             raise ValueError("the rule oracle needs the true optimum, which is not known here")
@@ -37,16 +36,21 @@ class InContext:
         block = slice(context * arms, (context + 1) * arms)
         counts = board.counts[block]
         # As elsewhere, an arm with fewer than √(t/K) samples comes first.
-        if self.name == "uniform" or arms * counts.min() ** 2 <= counts.sum():
-            arm = int(counts.argmin())
-        elif self.name == "kkt-ids":
-            arm = pick(self._directed(board, context, block), arms, rng.random())
-        else:
-            shares = self._aim(board)[block]
-            arm = int((shares * counts.sum() - shares.sum() * counts).argmax())
-        return block.start + arm
+        rule = RULES["uniform" if arms * counts.min() ** 2 <= counts.sum() else self.name]
+        return block.start + rule(self, board, block, rng)
 
-    def _directed(self, board: PlainBoard, context: int, block: slice) -> Floats:
+    def _uniform(self, board: PlainBoard, block: slice, rng: Generator) -> int:
+        return int(board.counts[block].argmin())
+
+    def _ids(self, board: PlainBoard, block: slice, rng: Generator) -> int:
+        chances = self._directed(board, block)
+        return pick(chances, len(chances), rng.random())
+
+    def _tracking(self, board: PlainBoard, block: slice, rng: Generator) -> int:
+        shares, counts = self._aim(board)[block], board.counts[block]
+        return int((shares * counts.sum() - shares.sum() * counts).argmax())
+
+    def _directed(self, board: PlainBoard, block: slice) -> Floats:
         """The chance of each arm, against the lowest pitfall on which this context has a say.
 
         h^x asks for more of some contexts than will come. So follow it as far as the scarcest
@@ -57,7 +61,7 @@ class InContext:
             return 1.0 * (np.arange(len(counts)) == counts.argmin())
         board.now[0]["pitfall"] = x = int(np.where(involved, board.scores, np.inf).argmin())
         h = board.evidence_shares(x).reshape(len(self.frequencies), -1) / self.frequencies[:, None]
-        wanted = h[context] / h.sum(axis=1).max()
+        wanted = h.ravel()[block] / h.sum(axis=1).max()
         return wanted + (1 - wanted.sum()) * counts / counts.sum()
 
     def _aim(self, board: PlainBoard) -> Floats:
@@ -65,3 +69,12 @@ class InContext:
         if self.optimum is None and board.values.min() > 0:
             self.target.aim(board, shares)
         return shares if self.optimum is None else self.optimum
+
+
+RULES = {
+    "kkt-ids": InContext._ids,
+    "uniform": InContext._uniform,
+    "oracle": InContext._tracking,
+    "track-and-stop": InContext._tracking,
+    "d-tracking": InContext._tracking,
+}

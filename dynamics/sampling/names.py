@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import allocation as al
+from allocation.problem import pose
 from allocation.stopping.observations import ArmObservations
 from allocation.wording import listing
 from dynamics.sampling import baselines, template, tracking
@@ -13,7 +14,7 @@ from dynamics.sampling.arrivals import InContext
 from dynamics.sampling.board import CAUTION, MIXTURE_CAUTION, Board, make_board
 from dynamics.sampling.custom import Bridge, Custom
 from dynamics.sampling.rule import Rule
-from dynamics.sampling.structured import PlainBoard, PlainOptimum
+from dynamics.sampling.structured import PlainBoard, PlainFrankWolfe, PlainOptimum
 from dynamics.sampling.template import Drawn, Template
 from dynamics.sampling.watch import Watch, make_watch
 
@@ -59,17 +60,17 @@ def _rule_and_board(rule: Any, seen: al.Observations, setting: Setting) -> tuple
         plain = PlainBoard(seen)
         if seen.arrivals is not None:
             return InContext(rule, seen.arrivals, setting.optimum), plain
-        return _rule(rule, plain, setting), plain
+        return _rule(rule, plain, seen, setting), plain
     proven = setting.delta is not None and setting.threshold == "mixture"
     board = make_board(seen, MIXTURE_CAUTION if proven else CAUTION)
-    return _rule(rule, board, setting), Bridge(board) if callable(rule) else board
+    return _rule(rule, board, seen, setting), Bridge(board) if callable(rule) else board
 
 
 def rule_name(rule: Any) -> str:
     return rule if isinstance(rule, str) else getattr(rule, "__name__", type(rule).__name__)
 
 
-def _rule(name: Any, board: Any, setting: Setting) -> Rule:
+def _rule(name: Any, board: Any, seen: Any, setting: Setting) -> Rule:
     if callable(name):
         return Custom(name)
     parts = TEMPLATE.fullmatch(name) if isinstance(name, str) else None
@@ -84,10 +85,10 @@ def _rule(name: Any, board: Any, setting: Setting) -> Rule:
         drawn, detection, selects = parts.groups()
         return _template(board, bool(drawn), DETECTIONS[detection](), selects, explores=True)
     if name in TRACKERS:
-        return _tracker(name, board, setting)
+        return _tracker(name, board, seen, setting)
     if not isinstance(setting.query, ARMS_ONLY[name]):
         raise ValueError(f"the rule {name} is for {ARMS_ONLY[name].__name__}, not {setting.query}")
-    return _baseline(name, board, setting)
+    return _baseline(name, board, seen, setting)
 
 
 def _template(board: Any, drawn: bool, detection: Any, selects: str, explores: bool) -> Rule:
@@ -105,31 +106,36 @@ def _template(board: Any, drawn: bool, detection: Any, selects: str, explores: b
     return Drawn(rule, board._replace(standing=standing, **own), rule.memory)
 
 
-def _tracker(name: str, board: Any, setting: Setting) -> Rule:
+def _tracker(name: str, board: Any, seen: Any, setting: Setting) -> Rule:
     arms = len(board.counts)
-    if name == "uniform":
-        return baselines.Uniform(np.zeros(0))
-    if name == "oracle":
-        if setting.optimum is None:
-            raise ValueError("the rule oracle needs the true optimum, which is not known here")
-        return tracking.Direct(tracking.Known(setting.optimum), False, np.zeros(arms), np.zeros(0))
-    target = tracking.FrankWolfe() if name == "frank-wolfe" else _optimum(board, setting.query)
-    if name in ("track-and-stop", "d-tracking"):
-        return tracking.Direct(target, True, np.zeros(arms), np.zeros(0))
-    return tracking.Cumulative(target, np.zeros(arms), np.zeros(arms))
+    match name:
+        case "uniform":
+            return baselines.Uniform(np.zeros(0))
+        case "oracle":
+            if setting.optimum is None:
+                raise ValueError("the rule oracle needs the true optimum, which is not known here")
+            known = tracking.Known(setting.optimum)
+            return tracking.Direct(known, False, np.zeros(arms), np.zeros(0))
+        case "track-and-stop" | "d-tracking":
+            return tracking.Direct(_optimum(board, seen), True, np.zeros(arms), np.zeros(0))
+        case "c-tracking":
+            return tracking.Cumulative(_optimum(board, seen), np.zeros(arms), np.zeros(arms))
+        case "frank-wolfe":
+            target = tracking.FrankWolfe() if isinstance(board, Board) else PlainFrankWolfe()
+            return tracking.Cumulative(target, np.zeros(arms), np.zeros(arms))
+    raise NotImplementedError(f"the rule {name} is listed, but not defined")
 
 
-def _optimum(board: Any, query: Any) -> Any:
+def _optimum(board: Any, seen: Any) -> Any:
     if not isinstance(board, Board):
         return PlainOptimum()
-    convex = not hasattr(board.family, "least_curvature")
-    if not (isinstance(query, al.BestArm) and (convex or not (board.law or query.epsilon))):
+    if not pose(seen.fitted(), seen.query).reducible:
         return tracking.Optimum()
     rivals = len(board.counts) - 1
     return tracking.BestArmOptimum(np.ones(rivals + 1), np.zeros(rivals), np.zeros((3, rivals)))
 
 
-def _baseline(name: str, board: Board, setting: Setting) -> Rule:
+def _baseline(name: str, board: Board, seen: ArmObservations, setting: Setting) -> Rule:
     arms, delta = len(board.counts), setting.delta or 0.05
     insists = setting.threshold == "heuristic"
     match name:
@@ -142,7 +148,7 @@ def _baseline(name: str, board: Board, setting: Setting) -> Rule:
         case "lucb":
             return baselines.Lucb(delta, insists, np.zeros((2 * arms, 2)), np.zeros(1))
         case "best-challenger":
-            target = baselines.BestChallenger(_optimum(board, setting.query))
+            target = baselines.BestChallenger(_optimum(board, seen))
             return tracking.Direct(target, True, np.zeros(arms), np.zeros(0))
         case "kl-racing":
             return baselines.Racing(delta, insists, np.zeros(arms))

@@ -2,7 +2,8 @@
 
 import copy
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +12,8 @@ from allocation.interface import Answer, Floats, Model, Observations, Pitfalls
 from allocation.solvers import interior_point
 from allocation.stopping import published
 from dynamics.sampling.board import BLOCK, CAUTION, NOW
-from dynamics.sampling.watch import HEURISTIC, NEVER, Watch
+from dynamics.sampling.tracking import maximin, nearness
+from dynamics.sampling.watch import HEURISTIC, MIXTURE, Watch
 
 REFIT = 0.02
 """The model is fitted, and C_x found, once the samples have grown by this share.
@@ -22,7 +24,8 @@ NEAR, MOST_NEAR = 0.05, 200  # the pitfalls that count as tied for lowest
 UNSAMPLED = 0.5  # what a count of 0 stands for
 
 
-class PlainWorld(NamedTuple):
+@dataclass(frozen=True)
+class PlainWorld:
     model: Model
     answers: list[Answer]
     """The right ones, of which the first has its pitfalls counted."""
@@ -106,7 +109,7 @@ class PlainBoard:
 
     def stops(self, watch: Watch) -> bool:
         t = self.now[0]["t"]
-        if watch.kind == NEVER or not t or t != self.fitted_at:
+        if watch.kind not in (HEURISTIC, MIXTURE) or not t or t != self.fitted_at:
             return False
         if watch.kind == HEURISTIC:
             return bool(self.values.min() >= published.heuristic(t, watch.delta))
@@ -179,4 +182,22 @@ class PlainOptimum:
                 self.p = interior_point.solve(board.pitfalls, board.costs, 0.0, 1e-3).p
             self.solved = board.pitfalls
         p[:] = self.p
+        return True
+
+
+class PlainFrankWolfe:
+    """The best direction against the nearly binding pitfalls. With costs, it divides the spending.
+
+    It reads the gradients themselves, since h^x says nothing of an action with no samples.
+    """
+
+    def aim(self, board: PlainBoard, p: Floats) -> bool:
+        values, lowest = board.values, board.values.min()
+        near = values <= lowest + nearness(board.now[0]["t"], len(p))
+        spent = np.maximum(board.counts, UNSAMPLED) @ board.costs
+        gains = (board.gradients[near] / board.costs * spent - values[near, None]) / lowest
+        if not maximin(gains.T, p):
+            return False
+        p /= board.costs
+        p /= p.sum()
         return True

@@ -132,11 +132,17 @@ def _solve(board: Board, p: Floats) -> bool:
     return 0 < total < math.inf
 
 
+@formula
+def nearness(t: float, arms: int) -> float:
+    """How far above the lowest a C_x(counts) counts as binding: t times the paper's r_t."""
+    return t**0.1 / arms
+
+
 @allocating
 def _steepest(board: Board, p: Floats) -> bool:
     t, count, arms = board.now[0]["t"], board.now[0]["rows"], len(p)
     lowest = board.values[least(board.values, 0, count)]
-    near = np.nonzero(board.values[:count] < lowest + t**0.1 / arms)[0]
+    near = np.nonzero(board.values[:count] < lowest + nearness(t, arms))[0]
     gains = np.empty((arms, len(near)))
     for column in range(len(near)):
         selection(board, near[column], p)

@@ -1,9 +1,10 @@
 """`sweep`: simulations over instances, rules and settings, stored as they finish."""
 
-import inspect
 import itertools
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +59,8 @@ def sweep(
 
     Args:
         instances: By name: a model, or a pair of a model and a query.
-        folder: Where each finished simulation is stored. A later call reads those whose every
-            argument is the same, so a killed sweep resumes. Only this process needs to see it.
+        folder: Where each finished simulation is stored. A later call reads those whose arguments
+            and code are the same, so a killed sweep resumes. Only this process needs to see it.
         options: Any others of `simulate`, such as `runs`, `seed` and `threshold`.
     """
     import joblib
@@ -82,44 +83,42 @@ def sweep(
         job = {"model": model, "query": query, "rule": rule, key: value}
         jobs[name, rule_name(rule), value] = options | job
 
-    files: dict[Cell, Path] = {}
-    if folder is not None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        files = {cell: Path(folder, f"{_digest(job)}.npz") for cell, job in jobs.items()}
-    results = {cell: Simulation.load(file) for cell, file in files.items() if file.exists()}
+    files = {} if folder is None else _files(Path(folder), jobs)
+    results: dict[Cell, Simulation] = {}
+    for cell, file in files.items():
+        with suppress(FileNotFoundError):
+            results[cell] = Simulation.load(file)
     missing = [cell for cell in jobs if cell not in results]
 
-    parallel = joblib.Parallel(return_as="generator_unordered", batch_size=1)
+    # Some back ends, such as multiprocessing, return nothing until the end, and pickle no lambda.
+    streams = joblib.parallel.get_active_backend()[0].supports_return_generator
+    parallel = joblib.Parallel(return_as="generator_unordered" if streams else "list", batch_size=1)
     threads = None if joblib.effective_n_jobs(None) == 1 else 1
+    calls = (partial(_run, c, jobs[c], threads, None if streams else files.get(c)) for c in missing)
+    if not streams:
+        calls = (joblib.wrap_non_picklable_objects(call, keep_wrapper=False) for call in calls)
     with progress_bar("Sweeping", len(missing), progress) as advance:
-        for cell, result in parallel(joblib.delayed(_run)(c, jobs[c], threads) for c in missing):
+        for cell, result in parallel(joblib.delayed(call)() for call in calls):
             results[cell] = result
-            if files:
+            if files and not files[cell].exists():
                 result.save(files[cell])
             advance(1)
     return Sweep({cell: results[cell] for cell in jobs})
 
 
-def _run(cell: Cell, job: dict[str, Any], threads: int | None) -> tuple[Cell, Simulation]:
-    return cell, simulate(**{"workers": threads, **job}, progress=False)
+def _files(folder: Path, jobs: dict[Cell, dict[str, Any]]) -> dict[Cell, Path]:
+    """Each is named after all that decides its result, so a stale one is never looked at."""
+    from dynamics.digests import digests
+
+    folder.mkdir(parents=True, exist_ok=True)
+    names = digests(job | {"workers": None} for job in jobs.values())
+    return {cell: folder / f"{name}.npz" for cell, name in zip(jobs, names, strict=True)}
 
 
-def _digest(job: dict[str, Any]) -> str:
-    """Of all that decides a result, which includes any function in the model or the query."""
-    from joblib.hashing import NumpyHasher
-
-    class Hasher(NumpyHasher):
-        def save(self, part: Any) -> None:
-            super().save(_code(part) if inspect.isfunction(part) else part)
-
-    rule = _code(job["rule"]) if callable(job["rule"]) else job["rule"]
-    return str(Hasher().hash(job | {"rule": rule, "workers": None}))
-
-
-def _code(function: Any) -> tuple[bytes, str]:
-    """A function is pickled whole, unless it can be imported: then its module's source counts."""
-    import cloudpickle
-
-    module = inspect.getmodule(getattr(function, "func", function))
-    source = inspect.getsource(module) if module and module.__name__ != "__main__" else ""
-    return cloudpickle.dumps(function), source
+def _run(
+    cell: Cell, job: dict[str, Any], threads: int | None, file: Path | None
+) -> tuple[Cell, Simulation]:
+    result = simulate(**{"workers": threads, **job}, progress=False)
+    if file is not None and file.parent.is_dir():
+        result.save(file)
+    return cell, result

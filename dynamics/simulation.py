@@ -1,10 +1,7 @@
 """The result of `simulate`."""
 
-import json
 import math
 import pathlib
-import zipfile
-import zlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -12,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocation.interface import Floats, Ints
-from allocation.storage import check_header, replacing
+from dynamics import archives
 
-FORMAT, VERSION = "pure-exploration simulation", 1
 SETTINGS = ("rule", "delta", "budget", "threshold", "seed")
 COLUMNS = ("stopping_times", "correct", "capped", "counts", "frequencies")
 
@@ -28,6 +24,22 @@ class Estimate(NamedTuple):
 
     def __format__(self, spec: str) -> str:
         return f"{self.mean:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+class Samples(Estimate):
+    """The mean stopping time. A capped run counts as the cap, so with any it is a lower bound."""
+
+    capped = 0
+    """How many runs were capped."""
+
+    def __format__(self, spec: str) -> str:
+        return self._qualified(super().__format__(spec))
+
+    def __repr__(self) -> str:
+        return self._qualified(repr(Estimate(*self)))
+
+    def _qualified(self, plain: str) -> str:
+        return f"at least {plain}, with {self.capped:,} capped" if self.capped else plain
 
 
 def proportion(events: int, trials: int) -> Estimate:
@@ -87,9 +99,14 @@ class Simulation:
     """How often the rule detected each pitfall of the true answer, as shares."""
 
     @property
-    def samples(self) -> Estimate:
-        """The mean stopping time. Capped runs make it too low."""
-        return average(self.stopping_times)
+    def samples(self) -> Samples:
+        """The mean stopping time, and how many runs were `capped`, which makes it too low."""
+        mean, low, high = average(self.stopping_times)
+        if self.budget is not None:  # every run takes it all
+            low = high = mean
+        samples = Samples(mean, max(low, 1.0), high)
+        samples.capped = int(self.capped.sum())
+        return samples
 
     @property
     def error(self) -> Estimate:
@@ -106,23 +123,22 @@ class Simulation:
         return pd.DataFrame(columns | {f"count_{arm}": n for arm, n in enumerate(self.counts.T)})
 
     def save(self, path: str | pathlib.Path) -> None:
-        """Write a NumPy archive, atomically."""
-        header = {"format": FORMAT, "version": VERSION} | {k: getattr(self, k) for k in SETTINGS}
+        """Write a NumPy archive, atomically. It replaces no file but another simulation."""
         arrays = {name: getattr(self, name) for name in COLUMNS}
         arrays |= {f"path_{k}": v for k, v in (self.path._asdict() if self.path else {}).items()}
         present = {name: array for name, array in arrays.items() if array is not None}
-        with replacing(pathlib.Path(path)) as file:
-            np.savez_compressed(file, header=json.dumps(header), **present)
+        settings = {name: getattr(self, name) for name in SETTINGS}
+        archives.write(pathlib.Path(path), settings, present)
 
     @classmethod
     def load(cls, path: str | pathlib.Path) -> Self:
-        try:
-            with open(path, "rb") as file:
-                arrays = dict(np.load(file))
-            header = json.loads(str(arrays["header"]))
-        except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(f"{path} is damaged, or is not a saved simulation") from error
-        check_header(header, pathlib.Path(path), FORMAT, VERSION)
+        """Read what `save` wrote. A damaged file raises `ValueError`."""
+        header, arrays = archives.read(pathlib.Path(path))
+        needed = {*SETTINGS, *COLUMNS} - {"frequencies"}
+        if any(name.startswith("path_") for name in arrays):
+            needed |= {"frequencies", "path_t", "path_p", "path_correct"}
+        if missing := needed - {*header, *arrays}:
+            raise ValueError(f"{path} is damaged: it has no {min(missing)}")
         fields: dict[str, Any] = {name: header[name] for name in SETTINGS}
         fields |= {name: arrays.get(name) for name in COLUMNS}
         if "path_t" in arrays:

@@ -2,9 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -82,7 +82,7 @@ class Study:
         size = 2 ** int(math.log2(max(fits, 1))) if self.compiled else 1
         run = loop.compiled_run if self.compiled else loop.run
 
-        def block(start: int, stop: int) -> int:
+        def fill(start: int, stop: int) -> int:
             own.parts = getattr(own, "parts", None) or self._parts()
             part = loop.Ledger._make(column[start:stop] for column in ledger)
             rng = np.random.default_rng([seed, start])
@@ -90,13 +90,23 @@ class Study:
             run(rule, board, watch, world, self.limit, marks, part, halt, rng)
             return len(part.times)
 
-        block(0, 0)  # compile here, where Ctrl-C can reach it
-        blocks = [partial(block, start, start + size) for start in range(0, runs, size)]
-        if self.compiled:
-            _in_threads(blocks, threads, halt, advance)
+        # The threads share one iterator: a job for each block would outweigh the result.
+        blocks = range(0, runs, size)
+        starts = iter(blocks)
+
+        def work() -> None:
+            for start in starts:
+                if halt[0]:
+                    return
+                advance(fill(start, start + size))
+
+        fill(0, 0)  # compile here, where Ctrl-C can reach it
+        # Compiled code is deaf to Ctrl-C, so the main thread only waits. Another never hears it,
+        # and if it is a daemon, as joblib's are, its work should end with the program.
+        if self.compiled and (threads > 1 or threading.current_thread() is threading.main_thread()):
+            _in_threads(work, min(threads, len(blocks)), halt)
         else:
-            for job in blocks:
-                advance(job())
+            work()
         return ledger
 
     @cached_property
@@ -149,16 +159,14 @@ class Study:
         )
 
 
-def _in_threads(
-    jobs: Iterable[Callable[[], int]], threads: int, halt: Any, advance: Callable[[int], None]
-) -> None:
-    """On an error or Ctrl-C, `halt` ends the jobs that are running."""
+def _in_threads(work: Callable[[], None], threads: int, halt: Any) -> None:
+    """Run `work` in each thread. On an error or Ctrl-C, `halt` ends it in all."""
     with ThreadPoolExecutor(threads) as pool:
         try:
-            for future in [pool.submit(job) for job in jobs]:
-                while not wait([future], 0.1).done:
-                    pass  # an endless wait is deaf to Ctrl-C on some systems
-                advance(future.result())
+            running = {pool.submit(work) for _ in range(threads)}
+            while running:  # an endless wait is deaf to Ctrl-C on some systems
+                done, running = wait(running, 0.1)
+                for future in done:
+                    future.result()
         finally:
             halt[0] = True
-            pool.shutdown(cancel_futures=True)

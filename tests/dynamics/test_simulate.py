@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import stats
 
 import allocation as al
 import dynamics
+from dynamics.sampling import study
 from tests.strategies import MODELS
 
 FIRST = al.Bernoulli([0.5, 0.45, 0.43, 0.4])
@@ -171,3 +173,30 @@ def test_a_result_is_saved_whole(tmp_path):
 def test_bad_input_is_named(model, options, cause):
     with pytest.raises(ValueError, match=cause):
         dynamics.simulate(model, **options)
+
+
+def test_seeded_runs_are_those_of_the_first_release():
+    result = dynamics.simulate(al.Bernoulli([0.5, 0.45]), runs=40, seed=1, workers=2)
+    assert result.stopping_times[[0, 1, 32, 39]].tolist() == [12352, 3026, 10, 2539]
+
+
+def test_many_runs_are_not_all_queued_at_once(monkeypatch):
+    jobs, submit = [], ThreadPoolExecutor.submit
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *a: jobs.append(a) or submit(*a))
+    monkeypatch.setattr(study, "BLOCK_SAMPLES", 1)  # a block for each run, as if they were long
+    assert (dynamics.simulate(FIRST, budget=9, runs=50, workers=2).stopping_times == 9).all()
+    assert len(jobs) == 2
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_an_interval_holds_only_possible_counts(runs):
+    assert dynamics.simulate(al.Bernoulli([0.5, 0.45]), runs=runs, seed=1).samples.low == 1
+    assert dynamics.simulate(FIRST, budget=9, runs=runs).samples == (9, 9, 9)
+
+
+def test_the_mean_says_that_runs_were_capped():
+    samples = dynamics.simulate(FIRST, max_samples=10, runs=7).samples
+    assert (samples.capped, samples) == (7, (10, 10, 10))
+    assert f"{samples:.0f}" == "at least 10 (10 to 10), with 7 capped"
+    assert "with 7 capped" in repr(samples)
+    assert "capped" not in f"{dynamics.simulate(al.Bernoulli([1, 0]), runs=7).samples}"

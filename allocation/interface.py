@@ -7,7 +7,7 @@ and gives `Observations`, which estimate it and weigh the `Evidence`.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -145,6 +145,15 @@ class Evidence:
         return self.margin >= 0
 
 
+class Objections(NamedTuple):
+    """What in the data holds back a stop, however strong the evidence."""
+
+    reasons: list[str]
+    """Each ends in the way forward."""
+    shortfall: Floats
+    """The further samples of each action without which they will stand."""
+
+
 class Observations(ABC):
     """What an experiment has seen. It knows a model's design and query, but not its true state."""
 
@@ -176,6 +185,10 @@ class Observations(ABC):
 
         `names` are those to use in `Evidence.rivals`.
         """
+
+    def objections(self, margin: float, names: Names = None) -> Objections:
+        """How the data contradict what `evidence` assumes. `margin` is that of the evidence."""
+        return Objections([], np.zeros(len(self.counts)))
 
     def costs(self) -> Floats | None:
         """What each action seems to cost, if that varies."""

@@ -15,12 +15,14 @@ from numpy.typing import ArrayLike
 
 import allocation as al
 from allocation import validation
-from allocation.interface import Floats, Ints
+from allocation.interface import Floats, Ints, Objections
 from allocation.problem import pose
-from allocation.stopping.observations import ArmObservations
+from allocation.stopping.observations import SAMPLE_ON, ArmObservations
+from allocation.stopping.period_observations import PeriodObservations
 from allocation.storage import exclusive
-from dynamics.live import inputs, reasons, states
+from dynamics.live import calendar, inputs, reasons, states
 from dynamics.live.backlog import RANDOM, Backlog
+from dynamics.live.calendar import Calendar
 from dynamics.live.cutoff import Cutoff
 from dynamics.live.roster import Roster, can_change, checked_names
 from dynamics.live.sampler import Sampler, spread
@@ -96,15 +98,16 @@ class Experiment:
         self._backlog.missing = None if missing is None else self._checked_missing(missing)
         self._mutex, self._warned = threading.RLock(), set[str]()
         self._verdict: Any = None
+        self._calendar = Calendar()
         self._seat(Roster(size, names), self._seen)
         self._judge(self._seen)
 
     @_synchronised
-    def ask(self, n: int | None = None, *, context: int | None = None) -> Any:
+    def ask(self, n: int | None = None, *, context: int | None = None, period: Any = None) -> Any:
         """The arm to sample next, or a list of n. Each counts as pending until it is told.
 
-        Where contexts arrive by themselves, give the one at hand. If it is interrupted, nothing
-        has been asked.
+        Where contexts arrive by themselves, give the one at hand. `period` is the one in which the
+        samples will be told. If it is interrupted, nothing has been asked.
         """
         if (arrivals := self._seen.arrivals) is not None:
             context = validation.integer("context", context, 0, len(arrivals) - 1)
@@ -112,8 +115,9 @@ class Experiment:
             raise ValueError("context is only for contexts that arrive by themselves")
         size = validation.integer("n", 1 if n is None else n, 1, LARGEST_BATCH)
         before = None if n is None else self._rule_state()
+        period = None if period is None else self._enter(period)
         try:
-            arms = self._choose(size, context)
+            arms = self._choose(size, context, period)
             chosen = self._roster.named(arms.tolist())
         except BaseException:
             if before is not None:
@@ -121,34 +125,44 @@ class Experiment:
             raise
         self._history.changed = True
         self._backlog.ask(arms)
+        if period is not None:
+            self._calendar.ask(period, arms)
         return chosen[0] if n is None else chosen
 
     @_synchronised
-    def tell(self, arm: Any, reward: Any) -> None:
+    def tell(self, arm: Any, reward: Any, *, period: Any = None) -> None:
         """Report an outcome, or a list of arms and a list of outcomes.
 
-        They may come late, in any order, or unasked. If one is refused, none is taken.
+        They may come late, in any order, or unasked. If one is refused, none is taken. With a
+        `period`, such as the date, arms are compared only within periods: give it always or never.
         """
         arms = self._roster.indices(arm)
         rewards = [reward] if inputs.is_one(arm) else inputs.listed_rewards(reward, arm)
+        period = self._enter(period)
         self._add(arms, inputs.outcomes(rewards))
         self._backlog.answer(arms)
+        if period is not None:
+            self._calendar.release(period, arms, lost=False, singly=inputs.is_one(arm))
         self._review(arms)
 
     @_synchronised
-    def cancel(self, arm: Any, *, lost: bool = True) -> None:
+    def cancel(self, arm: Any, *, lost: bool = True, period: Any = None) -> None:
         """Say that a sample that was asked for, or each of a list, will never be told.
 
-        It counts as lost. If it was never started, say `lost=False`.
+        It counts as lost. If it was never started, say `lost=False`. `period` is as for `tell`.
         """
         arms = self._backlog.unanswered(self._roster.indices(arm))
+        period, before = self._enter(period), self._backlog.lost.sum()
         if lost and self._backlog.imputes:
             self._add(arms, [self._backlog.missing] * len(arms))
         self._history.changed = True
         self._backlog.cancel(arms, lost)
+        if period is not None:
+            lost = bool(self._backlog.lost.sum() > before)
+            self._calendar.release(period, arms, lost, singly=inputs.is_one(arm))
         self._review(arms)
         failing = reasons.failing_arms(self._backlog, self._roster, self._seen)
-        if failing and not self.done and self._doubts():
+        if failing and not self.done and self._uneven_losses():
             self._warn("failing", failing)
 
     @_synchronised
@@ -162,9 +176,13 @@ class Experiment:
         if backlog.imputes and missing != backlog.missing:
             raise ValueError(f"lost samples are already in the data as {backlog.missing!r}")
         self._history.changed, self._cutoff = True, Cutoff()
+        self._calendar.forget()
         if missing not in (RANDOM, backlog.missing):
-            arms = np.repeat(np.arange(len(backlog.lost)), backlog.lost).tolist()
-            self._add(arms, [missing] * len(arms))
+            undated: Any = {None: dict(enumerate(backlog.lost))}
+            for period, counts in (self._calendar.lost if self._periodic else undated).items():
+                self._enter(period)
+                arms = [arm for arm, count in counts.items() for _ in range(count)]
+                self._add(arms, [missing] * len(arms))
             backlog.since[:] = 0
         backlog.missing = missing
         self._review([])
@@ -209,9 +227,13 @@ class Experiment:
         """The reasons why a stop is being held back now, each ending in the way forward."""
         if self.done:
             return ()
-        found = [reasons.failing_arms(self._backlog, self._roster, self._seen), *self._doubts()]
-        if self._in_flight() and self._settled(self._seen) is not None:
-            found.append(reasons.pending(self._backlog, self._roster))
+        backlog, roster, seen = self._backlog, self._roster, self._seen
+        found = [reasons.failing_arms(backlog, roster, seen), self._uneven_losses()]
+        found += self._objections(seen, self.evidence.margin).reasons
+        if self._periodic and seen.periods:
+            found.append(reasons.periods(roster, seen, self.delta))
+        if (self._in_flight() or self._calendar.open) and self._settled(seen) is not None:
+            found.append(reasons.pending(backlog, roster) if self._in_flight() else reasons.OPEN)
         return tuple(dict.fromkeys(filter(None, found)))
 
     @property
@@ -272,6 +294,7 @@ class Experiment:
                 "roster": self._roster.state(),
                 "backlog": self._backlog.state(),
                 "cutoff": self._cutoff.state(),
+                "calendar": self._calendar.state(),
             }
             self._history.write(path, state | self._rule_state())
 
@@ -288,6 +311,7 @@ class Experiment:
             self._seat(roster, self._seen)
         self._backlog.restore(state["backlog"])
         self._cutoff.restore(state["cutoff"])
+        self._calendar.restore(state["calendar"])
         self._restore_rule(state)
         self._verdict, self._history = state["verdict"], states.History(state["history"])
         return self
@@ -321,9 +345,30 @@ class Experiment:
 
     def _seat(self, roster: Roster, seen: Any) -> None:
         """Start the rule afresh on these arms; or, if they can't be tested, change nothing."""
-        playing, level = roster.among(seen), roster.level(self.delta, seen.query)
+        playing, level = roster.among(seen), roster.level(self.delta, seen)
         self._sampler = Sampler(self.rule, playing, level, self.threshold)
         self._roster, self._seen, self._cutoff = roster, seen, Cutoff()
+        self._calendar.forget()
+        self._short = np.zeros(roster.size, bool)
+        """Which arms have too few samples for their skew, once the evidence is enough."""
+
+    @property
+    def _periodic(self) -> bool:
+        return type(self._seen) is PeriodObservations
+
+    def _enter(self, period: Any) -> str | None:
+        """Make this the period of the next outcomes, and return its name."""
+        if period is None:
+            if self._periodic:
+                raise ValueError("this experiment compares arms within periods: give the period")
+            return None
+        name = calendar.name_of(period)
+        if not self._periodic:
+            if (self.rule, self.threshold) != ("kkt-ids", "mixture"):
+                raise ValueError("periods have their own rule and threshold: give neither")
+            self._seen = calendar.with_periods(self._seen)
+        self._seen.current = name
+        return name
 
     def _check_change(self) -> bool:
         """Check that the arms can change, and return whether there are data."""
@@ -342,7 +387,7 @@ class Experiment:
         plain = json.dumps(np.asarray(outcome, float).tolist())
         return json.loads(plain, parse_constant=lambda _: None)
 
-    def _choose(self, size: int, context: int | None) -> Ints:
+    def _choose(self, size: int, context: int | None, period: str | None) -> Ints:
         """The rule's arms, but for those that are awaited, and most of any that are failing."""
         roster, backlog, seen, rng = self._roster, self._backlog, self._seen, self._rng
         at_hand = roster.in_play
@@ -350,8 +395,17 @@ class Experiment:
             at_hand = np.arange(roster.size) * len(seen.arrivals) // roster.size == context
         if (allowed := self._open_arms()) is not None:
             return spread(seen.counts, allowed & at_hand, size, rng)
-        pending = backlog.pending[roster.playing]
-        arms = roster.playing[self._sampler.choose(roster.among(seen), pending, size, context, rng)]
+        playing = roster.among(seen)
+        if self._periodic:
+            arms = self._calendar.choose(playing, period, size, roster.level(self.delta, seen), rng)
+        else:
+            arms = self._sampler.choose(
+                playing, backlog.pending[roster.playing], size, context, rng
+            )
+        arms = roster.playing[arms]
+        if np.count_nonzero(self._short) and not self._periodic:
+            moved = rng.random(size) < 0.5
+            arms[moved] = spread(0 * seen.counts, self._short, moved.sum(), rng)
         if np.count_nonzero(failing := backlog.failing()) and (at_hand & ~failing).any():
             share = np.bincount(arms, minlength=roster.size)[arms] / size * at_hand.sum()
             moved = failing[arms] & (rng.random(size) * share > 1)
@@ -361,7 +415,7 @@ class Experiment:
     def _open_arms(self) -> Any:
         """While the results up to a cutoff are gathered, whether each arm may be asked for."""
         cutoff, backlog, in_play = self._cutoff, self._backlog, self._roster.in_play
-        if self.done or not self._in_flight() or len(self._roster.playing) < 2:
+        if self.done or not self._in_flight() or len(self._roster.playing) < 2 or self._periodic:
             return None
         if cutoff.is_overdue(backlog):
             cutoff.give_up(backlog)
@@ -384,6 +438,11 @@ class Experiment:
 
     def _review(self, released: list[int]) -> None:
         """Judge the results of all samples asked for up to some moment, if they are now known."""
+        if self._periodic:
+            periods = self._calendar.whole(self._backlog.pending, self._roster.in_play)
+            if self._calendar.is_news(view := self._seen.during(periods)):
+                self._judge(view)
+            return
         whole = self._cutoff.completed(released, self._backlog) if self._in_flight() else self._seen
         if whole is not None:
             self._cutoff = Cutoff()
@@ -395,25 +454,33 @@ class Experiment:
 
     def _trusted(self, seen: Any) -> Any:
         """The answer that these observations settle, unless there is a doubt."""
-        if (answer := self._settled(seen)) is not None and (doubts := self._doubts()):
-            self._warn("doubts", " ".join(doubts))
+        self._short[:] = False
+        if (found := self._settled(seen)) is None:
             return None
-        return answer
+        doubts, shortfall = self._objections(seen, max(found.margin, 0.0))
+        self._short[self._roster.playing] = shortfall > 0
+        if losses := self._uneven_losses():
+            doubts.append(losses)
+        if lasting := [doubt for doubt in doubts if not doubt.endswith(f"{SAMPLE_ON}.")]:
+            self._warn("doubts", " ".join(lasting))
+        return None if doubts else found.answer
 
-    def _settled(self, seen: Any) -> Any:
-        """The answer for which these observations pass the threshold, or None."""
+    def _settled(self, seen: Any) -> al.Evidence | None:
+        """The evidence, if these observations pass the threshold."""
         other = seen is not self._seen  # then the board must be refilled, now and afterwards
         self._sampler.stale |= other
-        passes = self._sampler.may_stop(self._roster.among(seen))
+        passes = self._periodic or self._sampler.may_stop(self._roster.among(seen))
         self._sampler.stale |= other
         if not passes:
             return None
         found = self._roster.evidence(seen, self.delta)
-        return found.answer if found.stop or self.threshold != "mixture" else None
+        return found if found.stop or self.threshold != "mixture" else None
 
-    def _doubts(self) -> list[str]:
-        """The reasons not to trust the test. Any one forbids a stop, whatever the evidence."""
-        return list(filter(None, [reasons.uneven_losses(self._backlog, self._roster, self._seen)]))
+    def _objections(self, seen: Any, margin: float) -> Objections:
+        return self._roster.among(seen).objections(margin, self._roster.labels)
+
+    def _uneven_losses(self) -> str | None:
+        return reasons.uneven_losses(self._backlog, self._roster, self._seen)
 
     def _warn(self, kind: str, reason: str) -> None:
         """Once for each kind, so that a loop that waits for `done` doesn't spin in silence."""

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from allocation.arms.contrasts import nearest_contrasts
-from allocation.interface import Answer, Floats, Ints
+from allocation.interface import Answer, Floats, Ints, Objections
 from allocation.planning.answers import Finding, find_answer
 from allocation.planning.batch import apportion, next_batch
-from allocation.planning.design import Design, Objections, Verdict
+from allocation.planning.design import Design, Verdict
 from allocation.planning.designs import choose_design
 from allocation.planning.forecast import forecast
 from allocation.planning.result import Arm, Duel, Plan, finite

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from allocation.arms.contrasts import Contrasts
-from allocation.interface import Evidence, Floats, Ints, Objective
+from allocation.interface import Evidence, Floats, Ints, Objections, Objective
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget
 from allocation.queries import Query
@@ -24,14 +24,6 @@ class Verdict(NamedTuple):
     """Nats above the bar for the likeliest pitfall: it is safe to stop from 0."""
     doubtful: Sequence[int]
     """The arms in the pitfalls that remain, likeliest first."""
-
-
-class Objections(NamedTuple):
-    """What in the data holds back a stop, however strong the evidence."""
-
-    reasons: list[str]
-    shortfall: Floats
-    """The further samples of each action without which they will stand."""
 
 
 class Optimum(NamedTuple):

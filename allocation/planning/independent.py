@@ -6,14 +6,13 @@ import numpy as np
 
 from allocation.arms.contrasts import Contrasts
 from allocation.checking import check
-from allocation.interface import Floats, Ints, Objective
+from allocation.interface import Floats, Ints, Objections, Objective
 from allocation.models import Arms, GaussianUnknownSd
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Separate
 from allocation.planning.design import (
     TRACE,
     Design,
-    Objections,
     Optimum,
     Verdict,
     amended,

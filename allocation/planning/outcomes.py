@@ -40,7 +40,7 @@ class Outcomes:
     @property
     def law(self) -> type[Arms]:
         """The family that a verdict assumes."""
-        return GaussianUnknownSd if self.estimated else type(self.family.model([1.0], 1.0))
+        return GaussianUnknownSd if self.estimated else self.family.kind
 
     @property
     def is_bounded(self) -> bool:

@@ -1,4 +1,4 @@
-"""The `Observations` of independent arms: a count, a sum and a sum of squared deviations each."""
+"""The `Observations` of independent arms: a count, a sum and two central moments each."""
 
 import copy
 import dataclasses
@@ -10,11 +10,19 @@ from numpy.typing import ArrayLike
 from allocation import models, queries, validation
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.compiled import inlined
-from allocation.interface import Evidence, Floats, Ints, Names, Observations
+from allocation.interface import Evidence, Floats, Ints, Names, Objections, Observations
 from allocation.models import Arms, Gaussian, GaussianUnknownSd, Poisson
+from allocation.stopping.cells import Cells
+from allocation.stopping.checks import MOMENTS, check_law
 from allocation.stopping.verdicts import evidence, open_query
 
 FAMILIES = (Gaussian, GaussianUnknownSd, models.Bernoulli, Poisson, models.Exponential)
+TALLIES = ("counts", "sums", "squares", "cubes")
+SAMPLE_ON = "sample on"
+"""The way forward that takes no act of the user's."""
+FEWEST_DEGREES = 24
+"""Before a variance that the mean fixes is believed. With fewer, counts that vary six times as much
+as Poisson's can stop before they show it."""
 
 
 @inlined
@@ -40,7 +48,7 @@ class ArmObservations(Observations):
             raise ValueError("a known sd goes with Gaussian, and with no other family")
         self.family, self.query = family, open_query(query, arms)
         self.sd = None if sd is None else validation.per_arm("sd", sd, validation.POSITIVE, (arms,))
-        self.counts, self.sums, self.squares = np.zeros(arms), np.zeros(arms), np.zeros(arms)
+        self.counts, self.sums, self.squares, self.cubes = (np.zeros(arms) for _ in TALLIES)
 
     @property
     def warm_up(self) -> int:
@@ -57,7 +65,11 @@ class ArmObservations(Observations):
         if self.family in (Poisson, models.Bernoulli) and not value.is_integer():
             raise ValueError(f"a {self.family.__name__} reward must be a whole number, not {value}")
         old = self.sums[action] / self.counts[action] if self.counts[action] else value
-        tally(self.counts, self.sums, self.squares, action, old, value)
+        before, squares = float(self.counts[action]), float(self.squares[action])
+        step = float(tally(self.counts, self.sums, self.squares, action, old, value) - old)
+        self.cubes[action] += step * (
+            step * step * (before + 1) * before * (before - 1) - 3 * squares
+        )
 
     def summarise(self, counts: Any, means: Any, sums: Any, sample_sd: Any) -> None:
         """Start from counts and either means or sums. An arm with no count may have any mean."""
@@ -75,8 +87,10 @@ class ArmObservations(Observations):
         spread = 0 if sample_sd is None else given("sample_sd", sample_sd, 2, validation.WEIGHT)
         self.start_from(n, sums, (n - 1).clip(0) * np.square(spread))
 
-    def start_from(self, counts: ArrayLike, sums: ArrayLike, squares: ArrayLike) -> None:
-        """Replace the statistics, if they are possible."""
+    def start_from(
+        self, counts: ArrayLike, sums: ArrayLike, squares: ArrayLike, cubes: ArrayLike = 0.0
+    ) -> None:
+        """Replace the statistics, if they are possible. Data with no `cubes` show no skew."""
         shape = self.counts.shape
         counts = validation.per_arm("counts", counts, validation.NON_NEGATIVE, shape)
         if (counts % 1).any():
@@ -88,6 +102,7 @@ class ArmObservations(Observations):
             raise ValueError("an arm with a count of 0 can't have a sum")
         validation.array("means", np.where(counts, sums / counts.clip(1), 1), self.family.allowed)
         squares = validation.per_arm("squares", squares, validation.WEIGHT, shape)
+        self.cubes = validation.per_arm("cubes", cubes, validation.TOTAL, shape).copy()
         self.counts, self.sums, self.squares = counts.copy(), sums.copy(), squares.copy()
 
     def among(self, arms: Ints) -> Self:
@@ -102,11 +117,7 @@ class ArmObservations(Observations):
             open_query(query, len(arms)),
             None if self.sd is None else self.sd[arms],
         )
-        part.counts, part.sums, part.squares = (
-            self.counts[arms],
-            self.sums[arms],
-            self.squares[arms],
-        )
+        vars(part).update({name: getattr(self, name)[arms] for name in TALLIES})
         return part
 
     def extended(self, sd: float | None = None) -> Self:
@@ -118,11 +129,8 @@ class ArmObservations(Observations):
             own = self.sd[0] if sd is None else validation.number("sd", sd, validation.POSITIVE)
             sds = np.append(self.sd, own)
         wider = type(self)(self.family, len(self.counts) + 1, self.query, sds)
-        wider.counts[:-1], wider.sums[:-1], wider.squares[:-1] = (
-            self.counts,
-            self.sums,
-            self.squares,
-        )
+        for name in TALLIES:
+            getattr(wider, name)[:-1] = getattr(self, name)
         return wider
 
     def fitted(self) -> Arms:
@@ -132,6 +140,9 @@ class ArmObservations(Observations):
         if np.count_nonzero(self.counts) < len(means):
             seen = means[self.counts > 0]
             means[self.counts == 0] = seen[self.query.ranked(seen)[-1]] if len(seen) else 0.5
+        return self.model_at(means)
+
+    def model_at(self, means: Floats) -> Arms:
         if self.sd is not None:
             return Gaussian(means, self.sd)
         noise = [self._spread(means)] if self.family is GaussianUnknownSd else []
@@ -155,13 +166,35 @@ class ArmObservations(Observations):
         found = evidence(self.fitted(), self.query, self.counts, delta, names)
         return found if self.counts.any() else dataclasses.replace(found, answer=None)
 
+    @property
+    def known_sd(self) -> Floats:
+        return np.ones(len(self.counts)) if self.sd is None else self.sd
+
+    @property
+    def cells(self) -> Cells:
+        means = self.sums / np.maximum(self.counts, 1)
+        return Cells(*np.array([self.counts, means, self.squares, self.cubes])[:, None])
+
+    def objections(self, margin: float, names: Names = None) -> Objections:
+        cells = self.cells
+        dispersion, skew, shortfall = check_law(self.family, self.known_sd, cells, margin, names)
+        learn = "tell them to a new experiment of GaussianUnknownSd, which learns the spread"
+        remedies = {dispersion: learn, skew: SAMPLE_ON}
+        untested = self.sd is None and MOMENTS[self.family].variance and margin >= 0
+        if untested and (self.counts - 1).clip(0).sum() < FEWEST_DEGREES:
+            remedies["The outcomes are too few to show their spread"] = SAMPLE_ON
+        return Objections([f"{flaw}: {way}." for flaw, way in remedies.items() if flaw], shortfall)
+
+    def tallies(self) -> dict[str, list[float]]:
+        return {name: getattr(self, name).tolist() for name in TALLIES}
+
     def state(self) -> dict[str, Any]:
         fields = {key: np.array(value).tolist() for key, value in vars(self.query).items()}
         return {
             "family": self.family.__name__,
             "sd": None if self.sd is None else self.sd.tolist(),
             "query": {"name": type(self.query).__name__, **fields},
-            **{key: getattr(self, key).tolist() for key in ("counts", "sums", "squares")},
+            **self.tallies(),
         }
 
     @classmethod
@@ -170,5 +203,5 @@ class ArmObservations(Observations):
         query = queries.BY_NAME[fields.pop("name")](**fields)
         family = {each.__name__: each for each in FAMILIES}[state["family"]]
         restored = cls(family, len(state["counts"]), query, state["sd"])
-        restored.start_from(state["counts"], state["sums"], state["squares"])
+        restored.start_from(**{name: state[name] for name in TALLIES if name in state})
         return restored

@@ -10,15 +10,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Evidence, Floats, Model, Names, Objective, Observations, Pitfalls
+from allocation.interface import (
+    Evidence,
+    Floats,
+    Model,
+    Names,
+    Objections,
+    Objective,
+    Observations,
+    Pitfalls,
+)
 from allocation.queries import BestArm, Query
-from allocation.stopping.observations import ArmObservations
+from allocation.stopping.observations import TALLIES, ArmObservations
 from allocation.stopping.verdicts import MOST_RIVALS, open_query
 
 Words = Callable[[int, Names], str]
 """Describes pitfall x, with the arms' names if given."""
-
-TALLIES = ("counts", "sums", "squares")
 
 
 class Structured(Model):
@@ -73,6 +80,10 @@ class Saved(Observations):
             for array, arm, value in zip(arrays, arms, before, strict=True):
                 array[arm] = value
             raise
+
+    def objections(self, margin: float, names: Names = None) -> Objections:
+        reasons = [reason for part in self.parts for reason in part.objections(margin).reasons]
+        return Objections(list(dict.fromkeys(reasons)), np.zeros(len(self.counts)))
 
     def state(self) -> dict[str, Any]:
         statistics = {name: getattr(self, name) for name in self.statistics}

@@ -28,6 +28,14 @@ class Family(StrEnum):
             return -math.inf, math.inf
         return 0, 1 if self is Family.BERNOULLI else math.inf
 
+    @property
+    def kind(self) -> type[models.Arms]:
+        return type(self.model([1.0], 1.0))
+
+    @classmethod
+    def of(cls, kind: type[models.Arms]) -> "Family":
+        return next(family for family in cls if family.kind is kind)
+
     def model(self, means: ArrayLike, sd: ArrayLike) -> models.Arms:
         """The model with these means. Only the Gaussian families use `sd`."""
         match self:

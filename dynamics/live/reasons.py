@@ -6,6 +6,17 @@ from allocation.wording import arms_in_words, counted
 from dynamics.live.backlog import Backlog
 from dynamics.live.roster import Roster, can_change
 
+OPEN = (
+    "The results so far would settle it, but the last period may not be over: it counts once the "
+    "next one begins, or once its last results are told as a list."
+)
+
+
+def periods(roster: Roster, seen: Any, delta: float) -> str:
+    compared = (playing := roster.among(seen)).compared()
+    found = compared.compare(playing.query, roster.level(delta, seen))
+    return compared.obstacle(found, roster.labels, "give no periods if the means are constant")[0]
+
 
 def pending(backlog: Backlog, roster: Roster) -> str:
     waiting = backlog.pending * roster.in_play

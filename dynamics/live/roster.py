@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from allocation import Query, validation
+from allocation import validation
+from allocation.stopping.period_observations import PeriodObservations
 from allocation.wording import arms_in_words, listing, quoted
 from dynamics.live import inputs
 
 RESERVE = 0.06
 """The share of δ for all later sets of arms. The test of the first set can't spend it, since
-0.062 of its prior lies on tilts too large to be summed."""
+0.062 of its prior lies on tilts too large to be summed. The test within periods forgoes it."""
 
 
 class Roster:
@@ -48,10 +49,11 @@ class Roster:
     def without(self, arms: list[int], informed: bool) -> "Roster":
         return Roster(self.size, self.names, sorted({*self.dropped, *arms}), self.added, informed)
 
-    def level(self, delta: float, query: Query) -> float:
+    def level(self, delta: float, seen: Any) -> float:
         """The δ at which to test the arms in play. docs/experiments.md has the proof."""
         if not self.changed:
-            return delta
+            return delta * (1 - RESERVE * isinstance(seen, PeriodObservations))
+        query = seen.query
         playing, added, dropped = len(self.playing), self.added, len(self.dropped)
         tests = self.size**2
         if not query.pairwise:
@@ -94,13 +96,17 @@ class Roster:
 
     def evidence(self, seen: Any, delta: float) -> Any:
         """The evidence on the arms in play, under their own numbers."""
-        delta = self.level(delta, seen.query)
+        delta = self.level(delta, seen)
         if not self.dropped:
             return seen.evidence(delta, self.names) if self.names else seen.evidence(delta)
         playing = self.playing.tolist()
-        names = [arms_in_words([arm], self.names) for arm in playing]
-        found = self.among(seen).evidence(delta, names)
+        found = self.among(seen).evidence(delta, self.labels)
         return dataclasses.replace(found, answer=_looked_up(found.answer, playing))
+
+    @property
+    def labels(self) -> list[str]:
+        """What to call the arms in play."""
+        return [arms_in_words([arm], self.names) for arm in self.playing.tolist()]
 
     def state(self) -> dict[str, Any]:
         """The arguments of the constructor."""

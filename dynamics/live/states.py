@@ -115,6 +115,7 @@ def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         "roster": {"size": len(none), "names": names, "dropped": [], "added": 0, "changed": False},
         "backlog": tallies | {"asked": int(sum(pending)), "intact": False, "missing": None},
         "cutoff": {"awaited": None, "seen": None, "deadline": 0},
+        "calendar": {"pending": [], "lost": [], "open": False},
         "history": history,
     }
 

@@ -9,20 +9,7 @@ from scipy import stats
 
 import allocation as al
 from dynamics import Experiment
-
-
-def late_failures(seed, rates=(0.3,) * 4, size=500, days=30):
-    """Each day's successes are told at once, and its failures after the next day's ask."""
-    e, rng, late = Experiment(al.Bernoulli, len(rates), seed=seed), np.random.default_rng(seed), []
-    for _ in range(days):
-        arms = np.array(e.ask(size))
-        won = rng.random(size) < np.take(rates, arms)
-        e.tell(late, [0] * len(late))
-        e.tell(arms[won], won[won])
-        late = arms[~won]
-        if e.done:
-            break
-    return e
+from experiments.live_habits import hides_failures, late_failures, lossy
 
 
 def pool(e, truth, delay, seed, limit=20_000, after=lambda e: e):
@@ -129,25 +116,6 @@ def test_a_forgotten_sample_does_not_shut_its_arm_out():
         e = pool(Experiment(truth), truth, lambda *_: 1e9 * (next(ticks) == 0), 0, limit=3000)
     assert not e.done
     assert e.counts.min() > 500
-
-
-def lossy(seed, rates, loses, days=20, **options):
-    """A sample is cancelled with the chance `loses(arms, outcomes)`."""
-    e = Experiment(al.Bernoulli, len(rates), seed=seed, **options)
-    rng = np.random.default_rng(seed)
-    for _ in range(days):
-        arms = np.array(e.ask(300))
-        won = rng.random(300) < np.take(rates, arms)
-        gone = rng.random(300) < loses(arms, won)
-        e.tell(arms[~gone], won[~gone])
-        e.cancel(arms[gone])
-        if e.done:
-            break
-    return e
-
-
-def hides_failures(arms, won):
-    return 0.5 * ((arms == 1) & ~won)
 
 
 def test_uneven_losses_withhold_the_stop_until_they_are_declared(tmp_path):

@@ -130,6 +130,8 @@ class BestK(ChoiceQuery):
 class Subset(ChoiceQuery):
     """Name k arms among which is the best."""
 
+    pools = True
+
     def answers(self, means: Floats) -> list[list[int]]:
         inside, outside = self.choose(means)
         best, rival = self.sign * means[inside[0]], self.sign * means[outside[0]]
@@ -156,6 +158,7 @@ class AllGood(OrderQuery):
     """Name every arm within `epsilon` of the best."""
 
     epsilon: float
+    pools = True
 
     def __post_init__(self) -> None:
         validation.number("epsilon", self.epsilon, validation.POSITIVE)
@@ -206,7 +209,7 @@ class AnyBelow(Query):
     """Say whether some mean is below `threshold`."""
 
     threshold: float
-    compares = False
+    compares, pools = False, True
 
     def __post_init__(self) -> None:
         validation.number("threshold", self.threshold, validation.FINITE)

@@ -19,6 +19,8 @@ class Query(ABC):
 
     compares: ClassVar[bool] = True
     """Whether it needs two arms or more."""
+    pools: ClassVar[bool] = False
+    """Whether the evidence against one pitfall can come from more than two arms."""
 
     @abstractmethod
     def answers(self, means: Floats) -> Sequence[Answer]:

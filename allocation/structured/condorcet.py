@@ -59,7 +59,7 @@ class Condorcet(Duels):
 
 
 class CondorcetObservations(DuelRecord):
-    """Duels, read for their Condorcet winner. The guarantee assumes that there is one."""
+    """Duels, read for their Condorcet winner. The guarantee needs an item that loses to none."""
 
     def __init__(self, items: int, *, pairs: ArrayLike | None = None) -> None:
         super().__init__(items, pairs)
@@ -86,7 +86,8 @@ class CondorcetObservations(DuelRecord):
         stake = 1 / allowed.sum(axis=1, keepdims=True)
         with np.errstate(divide="ignore"):
             factors = np.logaddexp(np.log1p(-stake), np.log(stake) + self.upsets())
-        margins = np.where(allowed, factors, 0).sum(axis=1) + math.log(delta)
+        # Half of δ is for ruling out an unbeaten item, and half for a second one that ties with it.
+        margins = np.where(allowed, factors, 0).sum(axis=1) + math.log(delta / 2)
         leader = int(margins.argmin())
         if margins[leader] >= 0 or not self.counts.any():
             return None

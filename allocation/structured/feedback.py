@@ -1,15 +1,19 @@
 """Actions that each reveal some of the arms."""
 
+import copy
+import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
+from allocation.arms.pitfalls import ArmPitfalls
 from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
-from allocation.models import Arms, as_query
-from allocation.structured.base import Saved, Structured, is_right, shaped
+from allocation.models import Arms, GaussianUnknownSd, as_query
+from allocation.stopping.verdicts import intervals, rivals_at
+from allocation.structured.base import Record, Structured, is_right, shaped
 from allocation.structured.cells import blank, checked_arms, empty_record
 from allocation.structured.combined import Combined, refuse_wide
 from allocation.wording import arms_in_words
@@ -18,7 +22,8 @@ from allocation.wording import arms_in_words
 class FeedbackGraph(Structured):
     """Action i reveals arm j with the chance `graph[i][j]`.
 
-    An outcome has a value for each arm, which is NaN if the arm was not revealed.
+    An outcome has a value for each arm, which is NaN if the arm was not revealed. The values
+    in one outcome may depend on each other in any way; `draw` and Γ* take them to be independent.
     """
 
     def __init__(self, arms: Arms, graph: ArrayLike) -> None:
@@ -46,13 +51,30 @@ class FeedbackGraph(Structured):
         return FeedbackObservations(blank(self.arms), self.graph, query)
 
 
-class FeedbackObservations(Saved):
-    """The revealed outcomes of arms of the same kind as `arms`, whose means are not read."""
+class FeedbackObservations(Record):
+    """The revealed outcomes of arms of the same kind as `arms`, whose means are not read.
+
+    Values that are revealed together may be dependent, so their likelihood ratios can't simply be
+    multiplied. docs/structured-sampling.md proves the two tests that allow for that.
+    """
+
+    statistics = ("counts", "alone")
 
     def __init__(self, arms: Arms, graph: ArrayLike, query: Any = None) -> None:
         self.graph = _checked(graph, checked_arms("arms", arms, 1).actions)
         super().__init__(len(self.graph), arms=arms, graph=self.graph, query=query)
         self.parts = [empty_record(arms, as_query(query))]
+        self.alone = np.zeros((2, arms.actions))
+        """For each arm, the count and the sum of the values that were revealed with no other."""
+        asked, revealed = self.parts[0].query, np.count_nonzero(self.graph, axis=1).max()
+        self.together = revealed if asked.pools else min(revealed, 2 if asked.compares else 1)
+        """At most so many arms of one pitfall are in one outcome."""
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        """If a state doesn't say which values came alone, it is safe to assume that none did."""
+        none = np.zeros((2, len(state["parts"][0]["counts"])))
+        return super().restore(state | {"statistics": {"alone": none} | state["statistics"]})
 
     def add(self, action: int, outcome: Any) -> None:
         action, arms = self.checked(action), self.graph.shape[1]
@@ -68,13 +90,48 @@ class FeedbackObservations(Saved):
             raise ValueError(f"action {action} can't reveal {arms_in_words(hidden.tolist())}")
         self.add_all([(0, arm, values[arm]) for arm in shown.tolist()])
         self.counts[action] += 1
+        if len(shown) == 1:
+            self.alone[:, shown[0]] += 1, values[shown[0]]
 
     def estimate(self) -> Pitfalls | None:
         pitfalls = self.parts[0].estimate()
         return None if pitfalls is None else _through(pitfalls, self.graph)
 
     def evidence(self, delta: float, names: Names = None) -> Evidence:
-        return self.parts[0].evidence(delta, names)
+        seen = self.parts[0]
+        if self.together == 1:
+            return seen.evidence(delta, names)
+        if self.together > 2 or seen.family is GaussianUnknownSd:
+            return super().evidence(delta, names)
+        # By Cauchy–Schwarz, a value that came with others may count as half a sample.
+        weighted = copy.copy(seen)
+        weighted.counts, weighted.sums = (self.alone + np.array([seen.counts, seen.sums])) / 2
+        return weighted.evidence(delta, names)
+
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+        """From an interval for each mean. Only the signs are exact."""
+        seen = self.parts[0]
+        if not seen.counts.any():
+            return None
+        model, bar = seen.fitted(), math.log(2 * len(seen.counts) / delta)
+        pitfalls = rivals_at(model, seen.query)
+        gaps = _distances(pitfalls, model.means[:, None]).clip(0)
+        with np.errstate(all="ignore"):
+            widths = gaps - _distances(pitfalls, intervals(model, seen.counts, delta))
+            # Pitfalls are closed, so one that the intervals just touch must stand.
+            return pitfalls, bar * ((gaps / widths) ** 2 - 1 - 1e-9)
+
+
+def _distances(pitfalls: ArmPitfalls, ends: Floats) -> Floats:
+    """By how much each pitfall is missed, if each arm may have any mean between its `ends`."""
+    table, rows = pitfalls.table, pitfalls.rows
+    terms = table.terms
+    scores = terms["sign"][:, None] * ends[terms["arm"]] - terms["offset"][:, None]
+    challengers, lows = scores.max(axis=1)[rows["challenger"]], scores.min(axis=1)
+    runs = np.column_stack([rows["first"], rows["last"]]).ravel()
+    defenders = np.maximum.reduceat(np.append(lows, -np.inf), runs)[::2]
+    defenders[rows["first"] == rows["last"]] = -np.inf
+    return np.fmax(np.maximum(defenders, table.floor) - challengers, defenders - table.ceiling)
 
 
 def _through(pitfalls: Any, graph: Floats) -> Combined:

@@ -23,7 +23,7 @@ from allocation.structured.cells import (
 )
 from allocation.structured.combined import Combined, refuse_wide
 from allocation.structured.divergences import jets
-from allocation.structured.mixtures import hedged, mixed
+from allocation.structured.mixtures import mixed
 from allocation.structured.payoffs import Payoffs, Topped
 from allocation.wording import arms_in_words
 
@@ -32,7 +32,9 @@ NONE_FEASIBLE = -1
 
 
 class Guardrail(Structured):
-    """A sample of an arm shows a reward and a risk, independently. The mean risk may be `limit`.
+    """A sample of an arm shows a reward and a risk. The mean risk may be `limit`.
+
+    The two may depend on each other in any way; `draw` and Γ* take them to be independent.
 
     With tables of means there is a task in each row, and `limit` may differ among them. The
     actions are then the entries, row after row.
@@ -159,8 +161,10 @@ class GuardrailObservations(Record):
                 values = pitfalls.top.evaluate(weights[pitfalls.columns]).values
                 pairs[pitfalls.rows] = values - regrets[pitfalls.rows] - regrets[best]
             alone = (np.arange(len(risks)) == best) | (best == NONE_FEASIBLE)
-            logs.append(np.where(alone, risks, hedged(risks) + hedged(pairs)))
-        return self.blank.joined(listed), np.concatenate(logs) - math.log(len(self.counts) / delta)
+            # An arm's reward and risk may be dependent, so their martingales are averaged.
+            logs.append(np.where(alone, risks, np.logaddexp(risks, pairs) - math.log(2)))
+        answers = len(self.counts) + len(listed)  # at a tie, each arm and "none" are all wrong
+        return self.blank.joined(listed), np.concatenate(logs) - math.log(answers / delta)
 
     def _tasks(self, means: list[Floats]) -> list[Task]:
         rows = zip(self.blank.tasks, means[::2], means[1::2], strict=True)

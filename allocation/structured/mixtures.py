@@ -42,8 +42,3 @@ def rate_regret(events: Floats, exposure: Floats) -> Floats:
     mixture = np.logaddexp.reduce(priors - (events + 1) * np.log(scales + exposure), axis=0)
     best = xlogy(events, events) - xlogy(events, exposure) - events
     return best - mixture - gammaln(events + 1)
-
-
-def hedged(logs: Floats) -> Floats:
-    """The log of the even mix of a martingale with 1, which can't cost more than log 2."""
-    return np.logaddexp(logs, 0.0) - math.log(2)

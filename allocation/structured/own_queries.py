@@ -36,6 +36,10 @@ class OwnQuery(ABC):
     def leading(self, arms: Arms, counts: Floats) -> Pitfalls | None:
         """At estimated means, which need not be possible ones; None if they give no answer."""
 
+    def statements(self) -> int:
+        """The size of the stopping rule's union bound: see docs/structured-sampling.md."""
+        return 1
+
     def bind(self, model: Any) -> "Asked":
         return model if isinstance(model, Asked) else Asked(checked_arms("model", model, 1))
 
@@ -91,6 +95,12 @@ class Polyhedra(OwnQuery):
         if not held and len(every := self._against(arms, None)):
             held = [every.places[every.evaluate(counts).values.argmin()]]
         return self._against(arms, held[0]) if held else None
+
+    def statements(self) -> int:
+        """Means on the border of two answers need a test for each, unless one test serves both."""
+        cells: Any = self.cells
+        involved = {cell.matrix.any(axis=0).tobytes() for cell in cells}
+        return 1 if self.answers is None else min(len(involved), 2)
 
     def __repr__(self) -> str:
         return f"Polyhedra(<{len(self.cells)} cells>)"
@@ -170,7 +180,8 @@ class AskedObservations(Record):
             return None
         weights, regrets = mixed(self.parts[0])
         owed = pitfalls.involved() @ regrets if isinstance(pitfalls, Polytopes) else regrets.sum()
-        return pitfalls, pitfalls.evaluate(weights).values - owed + math.log(delta)
+        bar = math.log(self.query.statements() / delta)
+        return pitfalls, pitfalls.evaluate(weights).values - owed - bar
 
     def _at(self, means: Floats) -> Pitfalls | None:
         if not self.counts.all():

@@ -40,6 +40,7 @@ BENCHMARKS = {
     "structured-speed": "Linear and Bradley–Terry solves beat cvxpy, within 1 GB.",
     "structured-sweep": "Random structured instances get a certificate, and their flows converge.",
     "structured-sampling": "kkt-ids keeps its error and nears Γ* on every structured model.",
+    "learned-checks": "A live agent seldom objects to its own prior, and often to another.",
     "icpe-speed": "Training is 20 times as fast as a plain loop.",
 }
 FROM_FILES = {

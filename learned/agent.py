@@ -4,18 +4,20 @@ import math
 import shlex
 import warnings
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import torch
 
 from allocation import validation
 from allocation.wording import listing
-from learned import devices, storage
+from learned import devices, limits, storage
 from learned.calibration import Calibration, Frontier, calibrate, episodes_needed, trace_frontier
+from learned.envelope import Envelope
 from learned.episodes import Episodes
 from learned.evaluation import Evaluation, fresh_episodes, independent, summarise
 from learned.explorer import Explorer
-from learned.live import Exploration
+from learned.live import Exploration, PriorCheck
 from learned.notation import describe
 from learned.plan import DELTA, Plan
 from learned.tasks.interface import Task
@@ -69,7 +71,12 @@ class Agent:
         return " ".join(words + [f"--set {name}={value}" for name, value in sorted(changed)])
 
     def start(self) -> Exploration:
-        return Exploration(self.explorer, self.level)
+        return Exploration(self.explorer, self.level, self._prior_check)
+
+    @cached_property
+    def _prior_check(self) -> PriorCheck:
+        has_own = type(self.task).implausible is not Task.implausible
+        return self.task.implausible if has_own else Envelope(self.explorer)
 
     def evaluate(
         self,
@@ -115,6 +122,7 @@ class Agent:
         return replace(self, calibration=calibration)
 
     def save(self, path: str | Path) -> None:
+        """Write the agent atomically. Only another agent's file is ever replaced."""
         weights = {name: tensor.half() for name, tensor in self.explorer.state_dict().items()}
         facts = {
             "command": self.command,
@@ -128,7 +136,7 @@ class Agent:
             raise ValueError(f"this agent is for {describe(self.task)}, not {describe(task)}")
         if count is None:
             count = PASSES * task.distinct if task.distinct else EPISODES
-        count, seed = validation.integer("episodes", count, 1), validation.integer("seed", seed, 0)
+        count, seed = limits.check_episodes(self.plan, count), validation.integer("seed", seed, 0)
         with devices.seeded(self.explorer.device, seed, stream):
             return fresh_episodes(self.explorer, task, count)
 

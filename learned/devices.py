@@ -87,6 +87,20 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
+def gather(values: torch.Tensor) -> list[torch.Tensor]:
+    """In the first process, each one's tensor in order of rank. In the others, an empty list."""
+    if processes() == 1:
+        return [values]
+    gathered = [torch.empty_like(values) for _ in range(processes())] if rank() == 0 else None
+    dist.gather(values, gathered)
+    return gathered or []
+
+
+def agreed(wish: bool, device: torch.device) -> bool:
+    """Whether any process wishes it. One alone doesn't wait for its device."""
+    return wish if processes() == 1 else bool(average(torch.tensor(float(wish), device=device)))
+
+
 def average(values: torch.Tensor) -> torch.Tensor:
     """The mean over the processes."""
     if processes() > 1:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from allocation import validation
-from learned import devices
+from learned import devices, limits
 from learned.agent import Agent
 from learned.belief import truth_chance
 from learned.episodes import draw
@@ -21,8 +21,9 @@ def best_fixed(agent: Agent, size: int, *, episodes: int = 2000, seed: int = 0) 
     if task.shape.repeatable:
         raise ValueError("best_fixed needs a task whose actions are not repeatable")
     validation.integer("size", size, 1, agent.plan.horizon)
+    episodes = limits.check_worlds(task.shape, episodes, explorer.device)
     with devices.seeded(explorer.device, seed, "fixed"):
-        worlds, right = draw(task, validation.integer("episodes", episodes, 1), explorer.device)
+        worlds, right = draw(task, episodes, explorer.device)
         actions = torch.arange(task.shape.actions, device=explorer.device).expand(episodes, -1).T
         results = [(action, task.step(worlds, action).float()) for action in actions]
 

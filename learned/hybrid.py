@@ -15,7 +15,7 @@ from dynamics.sampling.names import Setting
 from dynamics.tapes import fill
 from learned.agent import Agent
 from learned.instances import bandit_of, choose_trials, is_prior
-from learned.live import checked_observation
+from learned.live import Exploration, checked_observation
 
 SUCCESSOR = "kkt-ids"
 
@@ -34,7 +34,8 @@ class Hybrid:
             self._task.design, query=self._task.query, delta=delta, rule=SUCCESSOR, seed=seed
         )
         """The data and the test. Saved and loaded, it goes on by `kkt-ids` alone."""
-        self._learned = agent.start()
+        # The proven test doesn't rest on the prior, so the agent's is not checked.
+        self._learned = Exploration(agent.explorer, agent.level)
 
     @property
     def samples(self) -> int:

@@ -47,11 +47,7 @@ class Trials(NamedTuple):
         return right.repeat_interleave(self.runs, 0)
 
     def check_size(self, length: int) -> None:
-        if (numbers := self.size * length * self.task.shape.observed) > MOST_NUMBERS:
-            raise ValueError(
-                f"{self.size:,} runs of up to {length:,} samples would hold {numbers:,} numbers, "
-                f"but the limit is {MOST_NUMBERS:,}: ask for fewer runs or instances"
-            )
+        _check_size(self.task, self.size, length)
 
     def blank_tapes(self, length: int) -> Tapes:
         self.check_size(length)
@@ -101,6 +97,7 @@ def choose_trials(
     if is_prior(model):
         instances = INSTANCES if instances is None else instances
         instances = validation.integer("instances", instances, 1, MOST_NUMBERS // task.arms)
+        _check_size(task, instances * runs, task.shape.actions)
         with devices.seeded(cpu := torch.device("cpu"), seed, "instances"):
             means = (model or task.prior).draw(instances, task.arms, cpu).double().numpy()
         for extreme in means.min(0), means.max(0):
@@ -112,6 +109,14 @@ def choose_trials(
         model = [model.row(index) for index in np.ndindex(model.batch_shape)]
     models = model if isinstance(model, list | tuple) and model else [model]
     return Trials(task, np.array([_means(task, each) for each in models]), runs, drawn=False)
+
+
+def _check_size(task: Bandit, runs: int, length: int) -> None:
+    if (numbers := runs * length * task.shape.observed) > MOST_NUMBERS:
+        raise ValueError(
+            f"{runs:,} runs of up to {length:,} samples would hold {numbers:,} numbers, "
+            f"but the limit is {MOST_NUMBERS:,}: ask for fewer runs or instances"
+        )
 
 
 def _means(task: Bandit, model: Any) -> Floats:

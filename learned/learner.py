@@ -62,6 +62,12 @@ class Learner(nn.Module):
         self.step_multiplier(metrics[METRICS.index("accuracy")], self.plan.delta)
         return torch.cat([metrics, (-self.explorer.log_price).exp()[None]])
 
+    def refill(self, rounds: int) -> None:
+        """Play the latest of so many rounds anew, for a process that has no replay buffer."""
+        for round_ in range(max(rounds - self.settings.replay, 0), rounds):
+            with devices.seeded(self.device, self.plan.seed, "train", round_, devices.rank()):
+                self.replay.store(round_, self._play(round_))
+
     def _play(self, round_: int) -> Episodes:
         count, wander = self.settings.episodes, None
         if isinstance(self.explorer.rule, Learned):

@@ -24,6 +24,11 @@ Manifest = dict[str, Any]
 
 
 def write(path: Path, kind: str, plan: Plan, tensors: Tensors, **facts: Any) -> None:
+    if path.exists() and path.stat().st_size:
+        try:
+            _open(path, kind, names=[])
+        except ValueError as error:
+            raise ValueError(f"{error}. It was not replaced: choose another path") from None
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     heading = {"format": f"ICPE {kind}", "version": VERSION}
     text = json.dumps(heading | {"plan": _as_json(plan)} | facts)
@@ -33,18 +38,26 @@ def write(path: Path, kind: str, plan: Plan, tensors: Tensors, **facts: Any) -> 
 
 
 def read(path: Path, kind: str) -> tuple[Manifest, Tensors]:
+    header, manifest, tensors = _open(path, kind)
+    if header.get("sha256") != _checksum(header["manifest"], tensors):
+        raise ValueError(f"{path} is damaged: its checksum does not match")
+    return manifest, tensors
+
+
+def _open(
+    path: Path, kind: str, names: list[str] | None = None
+) -> tuple[dict[str, str], Manifest, Tensors]:
+    """The header and manifest of a file of this kind, and some of its tensors; by default, all."""
     path.open("rb").close()  # an OSError from here names the file
     try:
         with safetensors.safe_open(path, "pt") as file:
-            header, names = file.metadata() or {}, file.keys()
+            header, names = file.metadata() or {}, file.keys() if names is None else names
             tensors = {name: file.get_tensor(name).clone() for name in names}
         manifest = json.loads(header.get("manifest", "null"))
     except (safetensors.SafetensorError, ValueError) as error:
         raise ValueError(f"{path} is damaged, or is no safetensors file: {error}") from None
     check_header(manifest, path, f"ICPE {kind}", VERSION)
-    if header.get("sha256") != _checksum(header["manifest"], tensors):
-        raise ValueError(f"{path} is damaged: its checksum does not match")
-    return manifest, tensors
+    return header, manifest, tensors
 
 
 def stored_plan(path: Path, manifest: Manifest, task: Task | None) -> Plan:

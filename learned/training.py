@@ -12,8 +12,9 @@ from rich.progress import Progress
 
 import allocation as al
 from allocation import validation
-from learned import devices
+from learned import devices, limits
 from learned.agent import Agent, Effort
+from learned.calibration import episodes_needed
 from learned.folder import RunFolder
 from learned.learner import METRICS, Learner
 from learned.plan import Plan
@@ -50,12 +51,18 @@ def train(
     check_task(task)
     plan = Plan(task, delta, budget, rule, seed, task.settings.changed(**settings))
     validation.number("checkpoint_seconds", checkpoint_seconds, validation.NON_NEGATIVE)
-    device, threads = devices.choose_device(device), validation.integer("threads", threads, 1)
+    threads = validation.integer("threads", threads, 1, limits.MOST_THREADS)
+    limits.check_training(plan, device := devices.choose_device(device))
+    if plan.delta is not None and task.distinct is None:
+        remedy = "the horizon, or raise delta so that calibration needs fewer"
+        limits.check_episodes(plan, episodes_needed(plan.delta), remedy)
     with devices.process_group(device), devices.cpu_threads(threads):
         learner, leading = Learner(plan, device), devices.rank() == 0
+        wanted, unwanted = (devices.agreed(w, device) for w in (folder is not None, folder is None))
+        if wanted and unwanted:
+            raise ValueError("give every process the folder: each has its part of a checkpoint")
         run = None if folder is None else RunFolder(folder)
         effort = run.resume(learner) if run else Effort()
-        run = run if leading else None  # every process resumes, but only the first writes
         if run:
             run.prepare(effort.rounds)
         with Progress(console=Console(stderr=True), disable=not (progress and leading)) as bar:
@@ -65,12 +72,12 @@ def train(
                 due = effort.seconds - saved.seconds >= checkpoint_seconds
                 if run:
                     run.log({"round": effort.rounds, "seconds": effort.seconds, **metrics})
-                if run and (due or effort.rounds == plan.settings.rounds):
+                if run and (devices.agreed(due, device) or effort.rounds == plan.settings.rounds):
                     run.save(learner, saved := effort)
         # Agents are stored in half precision, so that is what gets calibrated.
         agent = Agent(learner.explorer.half().float(), effort)
         agent = agent if plan.delta is None else agent.calibrated(plan.delta, seed=seed)
-        if run:
+        if run and leading:
             agent.save(run.agent)
     return agent
 

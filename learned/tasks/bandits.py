@@ -4,6 +4,7 @@ import copy
 import math
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,16 @@ from torch import Tensor
 
 import allocation as al
 from allocation import validation
-from allocation.interface import Floats
+from allocation.interface import Floats, Ints
 from learned.settings import Settings
+from learned.tasks import predictive
 from learned.tasks.answers import all_answers, check_query, right_answers, several_right
 from learned.tasks.interface import Shape, Task, View, constant
+from learned.tasks.predictive import Points, Samples
 from learned.tasks.priors import Normal, Prior, Uniform
 
 SINGLE = validation.Range(-1e15, 1e15, "finite (at most 1e15 in size)")
+MOST_ARMS = 4096
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Bandit(Task):
     horizon: int = 32
 
     def __post_init__(self) -> None:
-        validation.integer("arms", self.arms, 2)
+        validation.integer("arms", self.arms, 2, MOST_ARMS)
         validation.integer("horizon", self.horizon, 1)
         if not isinstance(self.prior, Prior):
             raise ValueError(f"prior must be a Prior, such as Uniform(0, 1), not {self.prior!r}")
@@ -87,10 +91,32 @@ class Bandit(Task):
     def answer(self, hypothesis: int) -> Any:
         return copy.copy(all_answers(self.query, self.arms)[hypothesis])
 
+    def implausible(self, actions: Ints, observations: Floats) -> str | None:
+        return predictive.complaint(self.checks(self.by_arm(actions, observations)), len(actions))
+
+    @property
+    def remedy(self) -> str:
+        return (
+            "Tell its `history` to learned.Hybrid, which is safe for any means, or to "
+            "dynamics.Experiment if the noise is not the task's; or train on a prior that covers it"
+        )
+
+    def by_arm(self, actions: Ints, observations: Floats) -> Floats:
+        """A column for each action, with NaN wherever it was not sampled."""
+        return np.where(actions[:, None] == np.arange(actions.max() + 1), observations, math.nan)
+
+    def checks(self, values: Floats) -> Floats:
+        """The prior predictive checks of such columns."""
+        return predictive.gaussian_checks(Samples.of(values), self._points, self.variance**0.5)
+
+    @cached_property
+    def _points(self) -> Points:
+        return Points.of(self.prior)
+
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
         """Where the answer is one arm, sort the arms: the networks then need not learn symmetry."""
         described = self.describe(*self.seen(tally))
-        if not isinstance(self.query, al.BestArm | al.Closest):
+        if not isinstance(self.query, (al.BestArm, al.Closest)):  # torch 2.9 can't trace a union
             return View(described.flatten(-2))
         estimate, error = described[..., 0], described[..., 1]
         order = (estimate + 1e-4 * error).argsort(dim=-1, stable=True)
@@ -162,6 +188,9 @@ class BernoulliBandit(Bandit):
     def step(self, worlds: Tensor, actions: Tensor) -> Tensor:
         return worlds.gather(1, actions[:, None]).bernoulli()
 
+    def checks(self, values: Floats) -> Floats:
+        return predictive.bernoulli_checks(Samples.of(values), self._points)
+
     def check(self, observation: Any) -> None:
         if observation not in (0, 1):
             raise ValueError(f"a Bernoulli arm gives 0 or 1, not {observation}")
@@ -208,6 +237,15 @@ class GraphBandit(GaussianBandit):
 
     def observations(self, outcomes: Floats) -> Floats:
         return np.concatenate([~np.isnan(outcomes), np.nan_to_num(outcomes)], -1)
+
+    def by_arm(self, actions: Ints, observations: Floats) -> Floats:
+        return self.outcomes(observations)
+
+    def implausible(self, actions: Ints, observations: Floats) -> str | None:
+        chances = np.array([self.graph[action] for action in actions])
+        if (abs(observations[:, : self.arms] - chances) == 1).any():
+            return "the arms that were shown don't fit the graph"
+        return super().implausible(actions, observations)
 
     def check(self, observation: Any) -> None:
         shown, samples = observation[: self.arms], observation[self.arms :]
@@ -259,6 +297,12 @@ class MagicArm(Bandit):
         means = torch.cat([worlds, code], 1).gather(1, actions[:, None])
         is_magic = actions[:, None] == self.arms
         return _noisy(means, torch.where(is_magic, self.magic_sd, 1 - self.magic_sd))
+
+    def checks(self, values: Floats) -> Floats:
+        arms, magic = np.split(values, [self.arms], 1)
+        codes = Points(np.array(self.codes), np.full(self.arms, 1 / self.arms))
+        own = predictive.gaussian_checks(Samples.of(magic), codes, self.magic_sd)
+        return np.hstack([super().checks(arms), own])
 
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
         """The magic arm's samples are only standardised: what they encode is left to learn."""

@@ -4,11 +4,13 @@ import math
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate, pad
 
 from allocation import validation
+from allocation.interface import Floats, Ints
 from learned.settings import Settings
 from learned.tasks.interface import Shape, Split, Task, View
 from learned.tasks.mnist import load_digits
@@ -77,6 +79,21 @@ class Digits(Task):
 
     def check(self, observation: Any) -> None:
         validation.array("a patch", [observation], validation.PROBABILITY)
+
+    def implausible(self, actions: Ints, observations: Floats) -> str | None:
+        """Signs of a picture that is not bright ink on black. A live agent needs no images for it.
+
+        Each limit is passed in a few of the shipped agents' own episodes in a thousand, or fewer.
+        """
+        inked, patches = np.count_nonzero(observations), len(actions)
+        if np.mean(observations < 0.005) < min(0.015 * (patches - 2), 0.15):
+            return "the background is not black"
+        if patches > 1 and np.mean(observations > 0.999) >= 0.45:
+            return "too many pixels are pure white, as in a negative"
+        if inked >= 20 and observations.max() < 0.5:
+            return "the ink is too faint"
+        inner = np.isin(np.divmod(actions, GRID), range(1, GRID - 1)).all(0).sum()
+        return "the picture is blank" if not inked and inner >= 5 + self.shift / 2 else None
 
     def split(self, name: Split) -> "Digits":
         return replace(self, part=name)

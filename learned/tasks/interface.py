@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from allocation import validation
+from allocation.interface import Floats, Ints
 from learned.settings import Settings
 
 Split = Literal["train", "calibration", "test"]
+LARGEST = 100_000  # of each size in a `Shape`
 
 
 class Shape(NamedTuple):
@@ -81,6 +83,19 @@ class Task(ABC):
         """Refuse a finite observation, told to a live agent, that `step` could never give."""
         return None
 
+    def implausible(self, actions: Ints, observations: Floats) -> str | None:
+        """Why the prior would hardly give a live agent's history, or None if it might.
+
+        `observations` has a row for each of `actions`. Unless a task overrides this, the history
+        is held against the agent's own simulated episodes.
+        """
+        raise NotImplementedError
+
+    @property
+    def remedy(self) -> str:
+        """What to do about an implausible history."""
+        return "Check its `history` against what `tell` takes, or train on a task that covers it"
+
     def answer(self, hypothesis: int) -> Any:
         """What a live agent reports for a hypothesis."""
         return hypothesis
@@ -105,9 +120,8 @@ def check_task(task: Task) -> None:
     if not isinstance(task, Task):
         raise ValueError(f"task must be a learned.Task, such as BinarySearch(8), not {task!r}")
     shape = task.shape
-    for name in "actions", "horizon", "observed":
-        validation.integer(f"shape.{name}", getattr(shape, name), 1)
-    validation.integer("shape.hypotheses", shape.hypotheses, 2)
+    for name, least in {"actions": 1, "horizon": 1, "observed": 1, "hypotheses": 2}.items():
+        validation.integer(f"the task's shape.{name}", getattr(shape, name), least, LARGEST)
     with torch.random.fork_rng(devices=[]):
         worlds, truth = task.draw(2, torch.device("cpu"))
         observations = task.step(worlds, torch.tensor([0, shape.actions - 1]))

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 from allocation import validation
+from allocation.interface import Floats, Ints
 from learned.settings import Settings
 from learned.tasks.interface import Shape, Task, View, constant
 
@@ -53,6 +55,23 @@ class Room(Task):
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:
         seen = tally[..., 1:].sum(-2).sign()
         return View(torch.cat([seen, observation], -1))
+
+    def implausible(self, actions: Ints, observations: Floats) -> str | None:
+        """Walk again in a room that has each clue where it was first seen, and compare."""
+        seen, rows = observations[:, -2:], np.arange(len(actions))
+        first, found = (seen != 0).argmax(0), seen.any(0)
+        visited = observations[:, :-2].argmax(1)
+        cells, clues = np.where(found, visited[first], [-1, -2]), np.sign(seen[first, [0, 1]])
+        room = Rooms(
+            torch.zeros(1, 2, dtype=torch.long), *map(torch.tensor, (cells[None], clues[None]))
+        )
+        walked = torch.cat([self.step(room, action) for action in torch.tensor(actions[:, None])])
+        if len(wrong := rows[(walked.numpy() != observations).any(1)]):
+            return f"observation {wrong[0]} can't follow the moves and clues before it"
+        unvisited = self.size**2 - len({0, *visited.tolist()})
+        if 0 in cells or cells[0] == cells[1] or (~found).sum() > unvisited:
+            return "the two clues don't lie in two cells apart from the first"
+        return None
 
     @property
     def settings(self) -> Settings:

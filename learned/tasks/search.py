@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from allocation import validation
+from allocation.interface import Floats, Ints
 from learned.settings import Settings
 from learned.tasks.interface import Shape, Task, View
 
@@ -52,6 +53,12 @@ class BinarySearch(Task):
     def check(self, observation: Any) -> None:
         if observation not in (-1, 0, 1):
             raise ValueError(f"tell takes sign(target - query): -1, 0 or 1, not {observation}")
+
+    def implausible(self, actions: Ints, observations: Floats) -> str | None:
+        signs = observations[:, 0]
+        lowest = (actions + signs)[signs >= 0].max(initial=0)
+        highest = (actions + signs)[signs <= 0].min(initial=self.size - 1)
+        return None if lowest <= highest else f"no number from 0 to {self.size - 1} fits them all"
 
     @property
     def settings(self) -> Settings:

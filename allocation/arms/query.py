@@ -17,10 +17,10 @@ from allocation.wording import arms_in_words
 class Query(ABC):
     """A question with a right answer at the true means."""
 
-    compares: ClassVar[bool] = True
-    """Whether it needs two arms or more."""
     pools: ClassVar[bool] = False
     """Whether the evidence against one pitfall can come from more than two arms."""
+    compares: ClassVar[bool] = True
+    """Whether it needs two arms or more."""
 
     @abstractmethod
     def answers(self, means: Floats) -> Sequence[Answer]:

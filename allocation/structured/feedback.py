@@ -12,7 +12,7 @@ from allocation import validation
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, GaussianUnknownSd, as_query
-from allocation.stopping.verdicts import intervals, rivals_at
+from allocation.stopping.verdicts import evidence, intervals, rivals_at
 from allocation.structured.base import Record, Structured, is_right, shaped
 from allocation.structured.cells import blank, checked_arms, empty_record
 from allocation.structured.combined import Combined, refuse_wide
@@ -99,21 +99,19 @@ class FeedbackObservations(Record):
 
     def evidence(self, delta: float, names: Names = None) -> Evidence:
         seen = self.parts[0]
-        if self.together == 1:
+        if self.together == 1 or not seen.counts.any():
             return seen.evidence(delta, names)
         if self.together > 2 or seen.family is GaussianUnknownSd:
             return super().evidence(delta, names)
         # By Cauchy–Schwarz, a value that came with others may count as half a sample.
-        weighted = copy.copy(seen)
-        weighted.counts, weighted.sums = (self.alone + np.array([seen.counts, seen.sums])) / 2
-        return weighted.evidence(delta, names)
+        halves = copy.copy(seen)
+        halves.counts, halves.sums = self.alone + np.array([seen.counts, seen.sums])
+        return evidence(halves.fitted(), seen.query, halves.counts / 2, delta, names)
 
-    def margins(self, delta: float) -> tuple[Pitfalls, Floats] | None:
+    def margins(self, delta: float) -> tuple[Pitfalls, Floats]:
         """From an interval for each mean. Only the signs are exact."""
         seen = self.parts[0]
-        if not seen.counts.any():
-            return None
-        model, bar = seen.fitted(), math.log(2 * len(seen.counts) / delta)
+        model, bar = seen.fitted(), math.log(2 * len(seen.counts)) - math.log(delta)
         pitfalls = rivals_at(model, seen.query)
         gaps = _distances(pitfalls, model.means[:, None]).clip(0)
         with np.errstate(all="ignore"):

@@ -77,6 +77,14 @@ def test_arms_that_are_never_revealed_together_cost_nothing(query):
         assert seen.evidence(0.05) == restored.evidence(0.05) == plain.evidence(0.05)
 
 
+def test_a_value_that_came_with_another_counts_half():
+    seen = al.FeedbackGraph(al.Gaussian([0, 0, 0]), [[0.5, 0.5, 0.5]]).observations(None)
+    for outcome in [4, 1, None], [7, None, None], [4, 3, 2]:
+        seen.add(0, outcome)
+    expected = al.evidence(al.Gaussian([5.5, 2, 2]), None, [2, 1, 0.5])
+    assert seen.evidence(0.05).margin == pytest.approx(expected.margin)
+
+
 @pytest.mark.parametrize("query", [q for q in QUERIES if q != al.Threshold(0.3)], ids=repr)
 def test_intervals_stop_once_all_the_means_within_them_have_one_answer(query):
     arms = al.GaussianUnknownSd(MEANS, 1)

@@ -11,6 +11,9 @@ import learned
 from dynamics.simulation import proportion
 from experiments.claims import Claim, at_most, noted
 from experiments.lab import Lab
+from learned.devices import seeded
+from learned.episodes import play
+from learned.live import PriorCheck
 
 Distortion = Callable[[Tensor], Tensor]
 
@@ -38,16 +41,16 @@ class Counts(NamedTuple):
 
 def measure(lab: Lab) -> Iterator[Claim]:
     for name in OWN:
-        yield lab.step(name, own_prior, name, lab.size(2000, 50), lab.seed)
+        yield lab.step(name, own_prior, name, lab.size(5000, 200), lab.seed)
     for name, distortions in DISTORTED.items():
         for how in distortions:
             yield lab.step(f"{name}, {how}", distorted, name, how, lab.size(200, 10), lab.seed)
 
 
 def own_prior(name: str, runs: int, seed: int) -> Claim:
-    counts = run_live(learned.pretrained(name), lambda x: x, runs, seed)
-    detail = f"{runs - counts.right - counts.wrong} of {runs} never stopped"
-    return at_most(f"{name}: objects", proportion(counts.objected, runs), 0.015, "%", detail)
+    agent = learned.pretrained(name)
+    objected = objections(agent, agent.task.implausible, runs, seed)
+    return at_most(f"{name}: objects", proportion(objected, runs), 0.01, "%", f"{runs} episodes")
 
 
 def distorted(name: str, how: str, runs: int, seed: int) -> Claim:
@@ -56,11 +59,19 @@ def distorted(name: str, how: str, runs: int, seed: int) -> Claim:
     return noted(f"{name}, {how}: wrong stops", proportion(counts.wrong, runs), "%", detail)
 
 
+def objections(agent: learned.Agent, check: PriorCheck, runs: int, seed: int) -> int:
+    """In how many of its own episodes an agent would object. Up to then, live and batch agree."""
+    with seeded(agent.explorer.device, seed, "objections"):
+        played = play(agent.explorer, agent.task.split("test"), runs)
+    stops, seen = played.stopping_times(agent.level), played.observations.double().numpy()
+    rows = zip(played.actions.numpy(), seen, stops, strict=True)
+    return sum(any(check(a[:t], x[:t]) for t in range(1, stop + 1)) for a, x, stop in rows)
+
+
 def run_live(agent: learned.Agent, distort: Distortion, runs: int, seed: int) -> Counts:
     """Ask and tell in worlds from the agent's own prior, until it is done or out of queries."""
     task, objected, right, wrong = agent.task.split("test"), 0, 0, 0
-    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-        torch.manual_seed(seed)
+    with seeded(agent.explorer.device, seed, "live"), warnings.catch_warnings(action="ignore"):
         for _ in range(runs):
             (world, truth), live, ever = task.draw(1, torch.device("cpu")), agent.start(), False
             while not live.done and live.samples < agent.plan.horizon:

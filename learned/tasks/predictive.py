@@ -12,7 +12,7 @@ from learned import devices
 from learned.tasks.priors import Prior
 
 DRAWS, POINTS = 50_000, 96  # from a prior, and the quantiles that stand for them
-LEVEL = 0.0015
+LEVEL = 0.001
 """Of each test at the first sample. It falls as 1/(1 + log t)², to pay for looking again.
 
 It was chosen so that each shipped agent is held back in under 1% of its own episodes.

@@ -1,5 +1,7 @@
 """A live agent holds back while its prior makes the observations implausible."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +9,7 @@ from scipy import stats
 
 import allocation as al
 import learned
-from experiments.learned_checks import run_live
-from learned.episodes import play
+from experiments.learned_checks import objections, run_live
 from learned.tasks.predictive import Points, Samples, bernoulli_checks, gaussian_checks
 from tests.learned.helpers import Lamps, random_agent
 
@@ -24,7 +25,11 @@ class Gauges(Lamps):
 
 
 def agent_of(name):
-    return learned.pretrained(name) if isinstance(name, str) else random_agent(name)
+    return (
+        learned.pretrained(name)
+        if isinstance(name, str)
+        else replace(random_agent(name), calibration=None)
+    )
 
 
 def test_the_chances_of_a_mean_match_closed_forms():
@@ -77,12 +82,9 @@ def test_distorted_observations_never_end_in_a_stop(name, distort):
 )
 def test_its_own_prior_seldom_draws_an_objection(name):
     agent = agent_of(name)
-    torch.manual_seed(1)
-    played, check = play(agent.explorer, agent.task.split("test"), 400), agent._prior_check
-    stops = played.stopping_times(agent.level if isinstance(name, str) else np.inf)
-    rows = zip(played.actions.numpy(), played.observations.double().numpy(), stops, strict=True)
-    objected = sum(any(check(a[:t], x[:t]) for t in range(1, stop + 1)) for a, x, stop in rows)
-    assert objected <= 8  # the 98th percentile, were the rate 1%
+    assert (
+        objections(agent, agent._prior_check, 400, seed=0) <= 8
+    )  # the 98th percentile, were the rate 1%
 
 
 def test_an_objection_says_why_and_its_way_forward_works():
@@ -105,7 +107,7 @@ def test_an_objection_says_why_and_its_way_forward_works():
 
 
 def test_more_observations_can_clear_an_objection():
-    live, means = learned.pretrained("gaussian-5").start(), [3.4, 0, -0.5, 0.3, -1]
+    live, means = learned.pretrained("gaussian-5").start(), [3.7, 0, -0.5, 0.3, -1]
     with pytest.warns(UserWarning, match="implausible"):
         live.tell(0, means[0])
     while not live.done:

@@ -17,6 +17,8 @@ from allocation.wording import arms_in_words
 class Query(ABC):
     """A question with a right answer at the true means."""
 
+    pools: ClassVar[bool] = False
+    """Whether the evidence against one pitfall can come from more than two arms."""
     compares: ClassVar[bool] = True
     """Whether it needs two arms or more."""
     pairwise: ClassVar[bool] = False

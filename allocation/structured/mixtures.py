@@ -7,10 +7,6 @@ Mixing an arm's likelihood ratio over a prior gives a martingale M at its true m
 Neither the weight nor the regret depends on θ, so the least log M over a pitfall is its own C_x.
 """
 
-import math
-
-import numpy as np
-
 from allocation.interface import Floats
 from allocation.laws import mixture
 from allocation.stopping.observations import ArmObservations
@@ -19,8 +15,3 @@ from allocation.stopping.observations import ArmObservations
 def mixed(seen: ArmObservations) -> tuple[Floats, Floats]:
     """The weight and the regret of each arm of a one-parameter family."""
     return mixture(seen.fitted().law(), seen.counts, seen.sums)
-
-
-def hedged(logs: Floats) -> Floats:
-    """The log of the even mix of a martingale with 1, which can't cost more than log 2."""
-    return np.logaddexp(logs, 0.0) - math.log(2)

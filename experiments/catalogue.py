@@ -20,6 +20,7 @@ SCIENCE = {
     "published": "Stopping times are within 6% of Garivier and Kaufmann's table.",
     "thresholds": "The proven stopping rule takes at most about twice the heuristic's samples.",
     "errors": "The default stopping rule errs less often than δ, even at exact ties.",
+    "defaults": "Default settings err less often than δ on data as people really collect them.",
     "icpe-search": "ICPE learns binary search.",
     "icpe-digits": "ICPE names digits from fewer patches than rules that don't plan.",
     "icpe-magic": "ICPE learns to use the magic arm, and keeps its accuracy.",

@@ -27,8 +27,6 @@ class Ending(NamedTuple):
     answer: str | None
     """None if there was no stop."""
     samples: int
-    withheld: bool
-    """Whether a stop was withheld at the first look with no arm in doubt."""
 
 
 def follow(
@@ -45,7 +43,7 @@ def follow(
 
     `saved` turns the rows so far into the table that is given to `plan`.
     """
-    counts, days_so_far, first = np.array(sizes), [], None
+    counts, days_so_far = np.array(sizes), []
     for day in range(days):
         days_so_far.append(habit(day, counts, rng))
         rows = {
@@ -53,14 +51,10 @@ def follow(
         }
         batch = sum(sizes) if planned else None
         plan = al.plan(saved(rows), batch=batch, forecast=False, **options)
-        if first is None and plan.answer and not plan.rivals:
-            first = not plan.stop
         if plan.stop:
             break
         counts = np.array(list(plan.batch.values())) if planned else counts
-    return Ending(
-        plan.answer[0] if plan.stop else None, sum(arm.n for arm in plan.arms), bool(first)
-    )
+    return Ending(plan.answer[0] if plan.stop else None, sum(arm.n for arm in plan.arms))
 
 
 def conversions(rates: list[float], sale: bool = False, luck: float = 0.0, looks: int = 1) -> Habit:
@@ -108,6 +102,20 @@ def measurements(name: str, draw: Draw, dated: bool = False) -> Habit:
     return habit
 
 
+def replayed(days: Floats) -> Habit:
+    """Outcomes that were drawn before, by arm and day."""
+
+    def habit(day: int, counts: Ints, rng: Generator) -> Columns:
+        return {"variant": NAMES[: len(days)].repeat(counts), "y": days[:, day].ravel()}
+
+    return habit
+
+
+def orders(arm: int, n: int, rng: Generator) -> Floats:
+    """One visitor in 20 buys, for a lognormal amount. B has 30% more buyers."""
+    return rng.lognormal(3, 1, n).round(2) * (rng.random(n) < 0.05 * (1 + 0.3 * arm))
+
+
 def revenue(arm: int, n: int, rng: Generator) -> Floats:
     """Both arms earn 1 a visitor. B has few buyers, and a few of them spend a great deal."""
     buyers, spread = (0.05, 0.01)[arm], (0.5, 1.5)[arm]
@@ -132,7 +140,7 @@ def overdispersed(arm: int, n: int, rng: Generator) -> Floats:
 
 
 def censored(code: float) -> Draw:
-    """Equal scores, but the worst fifth of A's fail, and are written as the code."""
+    """Equal scores, but most of A's low ones fail, and are written as the code."""
 
     def draw(arm: int, n: int, rng: Generator) -> Floats:
         scores = rng.binomial(10, 0.7, n).astype(float)

@@ -20,12 +20,11 @@ from allocation.stopping.strata import WEALTH, Sides, is_order
 from allocation.stopping.streams import student_margins
 from allocation.wording import arms_in_words, counted
 
-STEADY = 1 / 10
-"""The level of the t-test across periods, as a share of δ. It and `ERRATIC` were chosen on equal
-arms whose periods vary 1.5 to 1,000 times as much as their law allows, to keep the error under δ.
-"""
-ERRATIC = 0.05
-"""A contrast is erratic if the law gives its scatter across periods less than this chance."""
+# These three were chosen on equal arms whose periods vary 2 to 100 times as much as their law
+# allows, to keep the error under δ.
+STEADY = 1 / 10  # the level of the t-test across periods, as a share of δ
+DOUBTFUL = 0.05  # a scatter with a smaller chance under the law lowers that level in proportion
+ERRATIC = 0.002  # and with less than this, the period is the unit
 CALMEST = 0.1  # the least dispersion that is believed
 FEWEST = 4  # about how many periods the t-test takes, for a gap that the law has just passed
 USUAL = 5  # outcomes: the weight of the usual variance in a period's own
@@ -45,12 +44,18 @@ class Scatter(NamedTuple):
     """By what factor they vary more than that."""
 
     @property
-    def erratic(self) -> Any:
+    def chances(self) -> Floats:
+        """Of so large a dispersion, under the law."""
         from scipy.special import chdtrc
 
         degrees = (self.periods - 1).clip(1)
-        chances = chdtrc(degrees, degrees * self.dispersions)
-        return (chances < ERRATIC) & (self.dispersions > TOLERATED)
+        return np.where(
+            self.dispersions > TOLERATED, chdtrc(degrees, degrees * self.dispersions), 1
+        )
+
+    @property
+    def erratic(self) -> Any:
+        return self.chances < ERRATIC
 
 
 class Comparison(NamedTuple):
@@ -109,6 +114,7 @@ class Periods:
         by_law = self._blocks(contrasts, lambda sides: WEALTH[self.family](sides, self.sd))
         by_law += math.log(each)
         steady = math.log(STEADY * delta) - np.log(stdtr(degrees, -t).clip(1e-320))
+        steady += np.log((found.chances / DOUBTFUL).clip(1e-300, 1))
         across = np.where(self.as_units(found), as_units, np.maximum(steady, as_units))
         across[(by_law == np.inf) | (not self.sees_noise)] = np.inf
         return Comparison(contrasts, np.minimum(by_law, across), by_law, found)

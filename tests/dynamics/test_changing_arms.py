@@ -1,6 +1,7 @@
 """New, failing and dropped arms."""
 
 import itertools
+from types import SimpleNamespace
 import math
 
 import numpy as np
@@ -156,7 +157,7 @@ def test_the_tests_of_every_history_spend_no_more_than_the_reserve(query):
         size = 3 + added
         for kept in itertools.chain(*(itertools.combinations(range(size), k) for k in range(2, 9))):
             arms = roster.Roster(size, None, sorted({*range(size)} - {*kept}), added, True)
-            chance = arms.level(1.0, query) / query.statements(len(kept))
+            chance = arms.level(1.0, SimpleNamespace(query=query)) / query.statements(len(kept))
             tests = itertools.permutations(kept, 2)
             if not query.pairwise:
                 tests = itertools.product([kept], kept, kept, range(4))

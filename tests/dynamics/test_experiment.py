@@ -91,7 +91,7 @@ def test_a_summary_is_the_same_as_its_outcomes():
 
 
 def test_a_gaussian_has_no_sd_unless_one_is_given():
-    for sd, done in (None, False), (1, True):
+    for sd, done in (None, False), (15, True):
         experiment = Experiment(al.Gaussian, 2, sd=sd)
         experiment.tell([0, 1, 0, 1], [100, 0, 130, 40])
         assert experiment.done == done

@@ -42,6 +42,8 @@ def in_turn(state, rng):
 
 
 def contains(new, old):
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(contains, new, old))
     if not isinstance(old, dict):
         return new == old
     return all(contains(new[key], value) for key, value in old.items())

@@ -16,7 +16,7 @@ from allocation.stopping.observations import ArmObservations
 from allocation.stopping.verdicts import MOST_RIVALS, open_query
 
 Words = Callable[[int, Names], str]
-"""Describes pitfall x, with the arms' names if given."""
+"""Describes pitfall x, with the arms' names if given. A nested function would not pickle."""
 
 TALLIES = ("counts", "sums", "squares")
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -110,10 +111,11 @@ class _Unbeaten(Payoffs):
     """Each item but the winner is a pitfall. A duel counts against one at most."""
 
     def __init__(self, payoff: Floats, winner: int) -> None:
-        def words(x: int, names: Names) -> str:
-            return f"{arms_in_words([x + (x >= winner)], names)} loses to no one"
+        super().__init__(np.delete(payoff, winner, axis=0), winner, partial(self._words, winner))
 
-        super().__init__(np.delete(payoff, winner, axis=0), winner, words)
+    @staticmethod
+    def _words(winner: int, x: int, names: Names) -> str:
+        return f"{arms_in_words([x + (x >= winner)], names)} loses to no one"
 
     def first_actions(self) -> Ints:
         """Each rival's clearest defeat."""

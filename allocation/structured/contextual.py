@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -104,11 +105,7 @@ class Contextual(Structured):
         unit, others = np.eye(self.arms.actions), np.delete(np.arange(self.arms.actions), best)
         leads = query.of_averages.sign * np.kron(self.frequencies, unit[best] - unit[others])
         polytopes = [Polytope(lead[None], np.array([-query.epsilon])) for lead in leads]
-
-        def words(x: int, names: Names) -> str:
-            rival, leader = (arms_in_words([arm], names) for arm in (others[x], best))
-            return f"{rival} overtakes {leader} on average"
-
+        words = partial(_overtakes_on_average, best)
         return self._balanced(Polytopes(cells, polytopes, best, words, objective))
 
     def is_right(self, query: Any, answer: Any) -> bool:
@@ -128,15 +125,19 @@ class Contextual(Structured):
         frequencies = self.frequencies
         if self.chosen or len(frequencies) == 1:
             return pitfalls
-
-        def settled(weights: Floats) -> Floats:
-            rows = weights.reshape(len(frequencies), -1)
-            rows = np.where(rows.any(axis=1, keepdims=True), rows, 1.0)
-            return (rows * (frequencies / rows.sum(axis=1))[:, None]).ravel()
-
         laws = np.delete(np.eye(len(frequencies)) - frequencies[:, None], frequencies.argmax(), 0)
-        pitfalls.balance = Balance(np.repeat(laws, self.arms.actions, axis=1), settled)
+        pitfalls.balance = Balance(np.repeat(laws, self.arms.actions, axis=1), self._settled)
         return pitfalls
+
+    def _settled(self, weights: Floats) -> Floats:
+        rows = weights.reshape(len(self.frequencies), -1)
+        rows = np.where(rows.any(axis=1, keepdims=True), rows, 1.0)
+        return (rows * (self.frequencies / rows.sum(axis=1))[:, None]).ravel()
+
+
+def _overtakes_on_average(best: int, x: int, names: Names) -> str:
+    rival, leader = (arms_in_words([arm], names) for arm in (x + (x >= best), best))
+    return f"{rival} overtakes {leader} on average"
 
 
 class ContextObservations(Saved):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,16 +104,18 @@ class Task:
         crossing = jets(self.risks.family("fixed-confidence"), self.risks.means, self.limit)[0]
         return np.where(~self.feasible | (np.arange(len(crossing)) == best), crossing, 0.0)
 
-    def pitfalls(self, query: BestArm, best: int) -> Payoffs:
-        def words(x: int, names: Names) -> str:
-            arm = arms_in_words([x], names)
-            if x == best or best == NONE_FEASIBLE:
-                return f"{arm} is {'not ' if x == best else ''}feasible"
-            return f"{arm} is feasible and overtakes {arms_in_words([best], names)}"
+    @staticmethod
+    def _words(best: int, x: int, names: Names) -> str:
+        arm = arms_in_words([x], names)
+        if x == best or best == NONE_FEASIBLE:
+            return f"{arm} is {'not ' if x == best else ''}feasible"
+        return f"{arm} is feasible and overtakes {arms_in_words([best], names)}"
 
+    def pitfalls(self, query: BestArm, best: int) -> Payoffs:
         if np.isinf(tolls := self.tolls(best)).any():
             raise ValueError(f"limit must lie inside the range of the risks, not at {self.limit:g}")
-        base, merit = Payoffs(np.diag(tolls), best, words), query.sign * self.rewards.means
+        base = Payoffs(np.diag(tolls), best, partial(self._words, best))
+        merit = query.sign * self.rewards.means
         if best == NONE_FEASIBLE or not len(behind := np.flatnonzero(merit < merit[best])):
             return base
         columns = np.append(behind, best)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
-from allocation.interface import Floats, Names, Objective, Pitfalls
+from allocation.interface import Floats, Ints, Names, Objective, Pitfalls
 from allocation.models import Arms, Gaussian
 from allocation.structured.base import Record, Structured
 from allocation.structured.cells import checked_arms, empty_record
@@ -53,12 +54,12 @@ class _Rivals(Payoffs):
     def __init__(self, payoff: Floats, truth: int) -> None:
         rivals, finite = np.arange(len(payoff)) != truth, np.isfinite(payoff).all(axis=1)
         listed = np.flatnonzero(rivals & finite)
-
-        def words(x: int, names: Names) -> str:
-            return f"{names[listed[x]] if names else f'hypothesis {listed[x]}'} is true"
-
-        super().__init__(payoff[listed], truth, words)
+        super().__init__(payoff[listed], truth, partial(self._words, listed))
         self.refutable = payoff[~finite]
+
+    @staticmethod
+    def _words(listed: Ints, x: int, names: Names) -> str:
+        return f"{names[listed[x]] if names else f'hypothesis {listed[x]}'} is true"
 
     def rate(self, p: ArrayLike) -> float:
         p = validation.weights(p, self.actions)

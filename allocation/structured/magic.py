@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.arms.terms import TERM, Table, make_rows
-from allocation.interface import Floats, Names, Objective, Pitfalls
+from allocation.interface import Floats, Ints, Names, Objective, Pitfalls
 from allocation.models import Gaussian
 from allocation.queries import BestArm
 from allocation.structured.base import Record, Structured, shaped
@@ -49,12 +50,8 @@ class MagicArm(Structured):
         arms = np.arange(len(self.means))
         others, payoff = arms[arms != best], np.zeros((len(arms) - 1, self.actions))
         payoff[:, -1] = ((self.codes[others] - self.codes[best]) / self.magic_sd) ** 2 / 2
-
-        def words(x: int, names: Names) -> str:
-            return f"{arms_in_words([others[x]], names)} is the best"
-
         top = arm_pitfalls(Gaussian(self.means, 1 - self.magic_sd), _BestOfAll(), best)
-        return Topped(Payoffs(payoff, best, words), top, arms[:-1], arms)
+        return Topped(Payoffs(payoff, best, partial(_words, others)), top, arms[:-1], arms)
 
     def draw(self, action: int, rng: np.random.Generator) -> float:
         return self.cells.draw(action, rng)
@@ -62,6 +59,10 @@ class MagicArm(Structured):
     def observations(self, query: Any) -> "MagicObservations":
         self.refuse_query(query)
         return MagicObservations(self.codes, self.magic_sd)
+
+
+def _words(others: Ints, x: int, names: Names) -> str:
+    return f"{arms_in_words([others[x]], names)} is the best"
 
 
 class _BestOfAll(BestArm):

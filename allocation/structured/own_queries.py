@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -110,11 +111,12 @@ class Polyhedra(OwnQuery):
         if self.answers is not None and home is not None:
             answer = np.asarray(self.answers[home]).tolist()
             others = [k for k in others if self.answers[k] != self.answers[home]]
-
-        def words(x: int, names: Names) -> str:
-            return f"the means lie in cell {others[x]}"
-
+        words = partial(self._words, others)
         return Polytopes(arms, [cells[k] for k in others], answer, words, objective)
+
+    @staticmethod
+    def _words(places: list[int], x: int, names: Names) -> str:
+        return f"the means lie in cell {places[x]}"
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,11 @@ class CustomQuery(OwnQuery):
 
     def leading(self, arms: Arms, counts: Floats) -> FunctionPitfalls:
         answer = np.asarray(self.answer_at(arms.means)).tolist()
-        return FunctionPitfalls(lambda p: self.rates(p, arms.means), arms.actions, answer)
+        return FunctionPitfalls(partial(self._at, self.rates, arms.means), arms.actions, answer)
+
+    @staticmethod
+    def _at(rates: Callable[..., Any], means: Floats, p: Floats) -> Any:
+        return rates(p, means)
 
 
 class Asked(Structured):

@@ -56,6 +56,7 @@ class _Batch:
         self.gamma, self.upper, self.tied = np.zeros(count), np.zeros(count), np.zeros(count, bool)
         self.p, self.mu = np.empty((count, arms)), np.empty((count, arms - 1 if self.reduce else 0))
         self.other_mu: dict[int, Floats] = {}  # of rows solved one by one, whose lengths may differ
+        self.note = query.note
 
     def solve(self, rows: slice) -> None:
         gamma, upper = self.gamma[rows], self.upper[rows]
@@ -80,6 +81,8 @@ class _Batch:
         else:
             self.gamma[row], self.upper[row], self.p[row] = one.gamma, one.upper, one.p
             self.answers[row], self.other_mu[row] = one.answer, one.mu
+            if one.note:
+                self.note = one.note
 
     def solution(self) -> Solution:
         gamma, upper, mu = self.gamma, np.maximum(self.upper, self.gamma), self.mu
@@ -101,6 +104,6 @@ class _Batch:
             mu=shaped(mu),
             pitfalls=BatchPitfalls(self.problem),
             answer=shaped(self.answers),
-            note=self.problem.query.note,
+            note=self.note,
             tied=shaped(self.tied),
         )

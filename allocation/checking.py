@@ -12,8 +12,10 @@ from allocation.certificate import upper_bound
 from allocation.evaluations import DenseEvaluation, lawful
 from allocation.interface import Answer, Evaluation, Floats, Model, Objective
 from allocation.problem import pose
+from allocation.searching import FixedSearch, OptimalSearch
 
 BINDING = 1e-6  # a pitfall binds if it is within this share of the lowest
+UNSURE = "There were too many right answers to try, so gamma and efficiency may be too low."
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Check:
     answer: Answer
     binding: list[str]
     """The pitfalls that set the rate."""
+    note: str = ""
+    """A caveat, if there is one."""
 
 
 def check(
@@ -54,11 +58,14 @@ def check(
     if p.min() < min_share * (1 - 1e-9):
         raise ValueError(f"p gives arm {p.argmin()} the share {p.min():g}, less than min_share")
 
-    easiest, best = problem.certify()
+    optimal = OptimalSearch(problem).run()
+    easiest, best = optimal.pitfalls, optimal.best
     if easiest.balance is not None:
         p = easiest.balance.settled(p)
-    rated = ((each.rate(p), each) for each in problem.model.pitfalls(problem.query, objective))
-    rate, pitfalls = max(rated, key=lambda pair: pair[0])
+    suited = FixedSearch(problem, p).run()
+    if optimal.note or suited.note:
+        suited.offer(easiest)
+    rate, pitfalls, note = suited.rate, suited.pitfalls, UNSURE if optimal.note or suited.note else ""
     gamma = rate / float(problem.costs @ p)
     if gamma == math.inf:
         return Check(gamma, 1.0, 0.0, 0.0, 0.0, pitfalls.answer, [])
@@ -73,8 +80,8 @@ def check(
     near = pitfalls.review(own.shortlist, p, own.mu, rate * (1 + BINDING))[1]
     shown, _ = pitfalls.listing(near)
     binding = np.flatnonzero(shown.evaluate(p).values <= rate * (1 + BINDING))
-    efficiency = min(gamma / best.gamma, 1.0)
-    return Check(gamma, efficiency, *residuals, pitfalls.answer, [shown[x] for x in binding])
+    efficiency = min(gamma / (optimal.upper if optimal.note else best.gamma), 1.0)
+    return Check(gamma, efficiency, *residuals, pitfalls.answer, [shown[x] for x in binding], note)
 
 
 def kkt_residuals(

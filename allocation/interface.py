@@ -7,12 +7,16 @@ and gives `Observations`, which estimate it and weigh the `Evidence`.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from allocation.balance import Balance
+
+if TYPE_CHECKING:
+    from allocation.arms.choices import Choice
+    from allocation.searching import Search
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -96,6 +100,10 @@ class Pitfalls(ABC):
     def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
         """Given the shortlist's solution and its rate there, return Γ(p) and a fuller shortlist."""
         return rate, shortlist
+
+    def choice(self) -> "Choice | None":
+        """If the answer is k arms and other k would be right too, what is needed to search them."""
+        return None
 
     def first_actions(self) -> Ints | None:
         """If most actions will get no share, some that are enough to rule out every pitfall."""
@@ -216,6 +224,18 @@ class Model(ABC):
     def contenders(self, query: Any, objective: Objective, costs: Floats) -> Iterator[Pitfalls]:
         """As `pitfalls`, less any answer that is known not to be the easiest."""
         return self.pitfalls(query, objective)
+
+    def search(self, search: "Search") -> None:
+        """Find the easiest right answer. A model of separate parts may search each by itself."""
+        search.explore()
+
+    def traits(self, objective: Objective) -> Sequence[Floats] | None:
+        """If the actions are independent arms, what tells them apart besides their means.
+
+        Where two agree in each of these, the one whose mean is further from a level must have the
+        larger divergence from it. None promises nothing.
+        """
+        return None
 
     def is_right(self, query: Any, answer: Any) -> bool:
         """Whether an experiment that ended on this answer was right."""

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -86,13 +86,17 @@ class Arms(Model):
         self, query: Query | None, objective: Objective, costs: Floats
     ) -> Iterator[ArmPitfalls]:
         # Of two arms with one noise and cost, the better is the easier answer: swap their shares.
-        seen = set()
+        if not isinstance(query, BestArm):
+            yield from self.pitfalls(query, objective)
+            return
+        seen, traits = set(), (costs, *self.traits(objective))
         for pitfalls in self.pitfalls(query, objective):
-            arm = pitfalls.answer if isinstance(query, BestArm) else 0
-            traits = (costs[arm], *(parameter[arm] for parameter in pitfalls.family))
-            if traits not in seen:
-                seen.add(traits)
+            if (own := tuple(trait[pitfalls.answer] for trait in traits)) not in seen:
+                seen.add(own)
                 yield pitfalls
+
+    def traits(self, objective: Objective) -> Sequence[Floats]:
+        return self.family(objective)
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -13,6 +13,7 @@ from allocation.errors import ConvergenceError
 from allocation.interface import Floats, Model, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.queries import BestArm
+from allocation.searching import OptimalSearch
 from allocation.solution import Solution
 from allocation.solvers import best_arm, interior_point
 
@@ -39,24 +40,18 @@ class Problem(NamedTuple):
             if (gap := relative_gap(gamma, upper)) <= self.tol:
                 shown = ArmPitfalls(family, self.model.means, self.query, answer)
                 return Solution(gamma, max(upper, gamma), gap, p, mu, shown, answer)
-        pitfalls, best = self.certify()
+        search = OptimalSearch(self).run()
+        pitfalls, best = search.pitfalls, search.certified
         listed, places = pitfalls.listing(best.shortlist)
         mu = np.bincount(places, best.mu, len(listed)).astype(float)
-        upper, note = max(best.upper, best.gamma), pitfalls.note or getattr(self.query, "note", "")
+        notes = pitfalls.note or getattr(self.query, "note", ""), search.note
+        upper, note = max(best.upper, best.gamma), " ".join(filter(None, notes))
         return Solution(best.gamma, upper, best.gap, best.p, mu, listed, pitfalls.answer, note)
 
     def certify(self) -> tuple[Pitfalls, Certified]:
         """Solve for the easiest right answer. The upper bound covers them all."""
-        contenders = self.model.contenders(self.query, self.objective, self.costs)
-        winner = next(contenders)
-        best = self.certify_answer(winner)
-        for pitfalls in contenders:
-            result = self.certify_answer(pitfalls, to_beat=best.gamma)
-            upper = max(best.upper, result.upper)
-            if result.gamma > best.gamma * (1 + self.tol / 100):
-                winner, best = pitfalls, result
-            best = best._replace(upper=upper)
-        return winner, best
+        search = OptimalSearch(self).run()
+        return search.pitfalls, search.certified
 
     def certify_answer(self, pitfalls: Any, to_beat: float = 0.0) -> Certified:
         """Solve for one answer, or show that its rate is below `to_beat`."""
@@ -69,16 +64,18 @@ class Problem(NamedTuple):
 
             result = conic.solve(pitfalls, self.costs, self.min_share)
         else:
-            with np.errstate(all="ignore"):  # an overflow ends in a failed certificate
-                result = interior_point.solve(
-                    pitfalls, self.costs, self.min_share, self.tol, to_beat
-                )
+            result = self.attempt(pitfalls, self.tol, to_beat)
         if not (result.gap <= self.tol or result.upper < to_beat):
             raise ConvergenceError(
                 f"could not reach tol={self.tol:g}: the best rate is only known to lie "
                 f"between {result.gamma:.15g} and {result.upper:.15g}"
             )
         return result
+
+    def attempt(self, pitfalls: Pitfalls, tol: float, to_beat: float) -> Certified:
+        """What the general solver finds. Its bounds hold even if they are far apart."""
+        with np.errstate(all="ignore"):  # an overflow ends in a failed certificate
+            return interior_point.solve(pitfalls, self.costs, self.min_share, tol, to_beat)
 
     @property
     def reducible(self) -> bool:

@@ -1,6 +1,7 @@
 """The nine questions that can be asked about the means of independent arms."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from allocation import validation
 from allocation.arms import layouts
+from allocation.arms.choices import Flags, Node, Partial
 from allocation.arms.layouts import Shape
 from allocation.arms.query import OrderQuery, Query, arm_of
-from allocation.arms.terms import Records
+from allocation.arms.terms import Records, Table
 from allocation.errors import TieError
 from allocation.interface import Floats, Ints, Names
 
@@ -62,7 +64,11 @@ class BestArm(OrderQuery):
 
 @dataclass(frozen=True)
 class ChoiceQuery(OrderQuery):
-    """A query answered by k arms: the k best, unless `answer` gives others."""
+    """A query answered by k arms.
+
+    Of several right answers `solve` takes the easiest to prove, unless `answer` fixes one. The
+    abstract methods serve that search. They take each arm's merit, which is `sign` times its mean.
+    """
 
     k: int
     _: KW_ONLY
@@ -86,11 +92,50 @@ class ChoiceQuery(OrderQuery):
     def blank(self, arms: int) -> list[int]:
         return [-1] * self.k
 
+    def answers(self, means: Floats) -> list[Any]:
+        if isinstance(self.answer, Partial):
+            return [self.answer]
+        inside, outside = self.choose(means)
+        self.refuse_wrong(means, inside, outside)
+        return [np.sort(inside).tolist()]
+
+    def table(self, means: Floats, answer: Any) -> Table:
+        if not isinstance(answer, Partial):
+            return super().table(means, answer)
+        arms = np.concatenate(answer)
+        table = super().table(means[arms], np.arange(len(answer.inside)))
+        table.terms["arm"] = arms[table.terms["arm"]]
+        return table
+
     @property
-    def note(self) -> str:
-        if self.answer is not None:
-            return ""
-        return f"Solved for the {self.k} best arms. Another right answer may be easier to prove."
+    def chooses(self) -> bool:
+        """A subclass with answers or pitfalls of its own is solved for just those that it lists."""
+        kind = type(self)
+        ours = kind.answers is ChoiceQuery.answers and kind.table is ChoiceQuery.table
+        return ours and self.answer is None
+
+    @abstractmethod
+    def refuse_wrong(self, means: Floats, inside: Ints, outside: Ints) -> None:
+        """Raise unless this answer is right. Each side comes best first."""
+
+    @abstractmethod
+    def forced(self, merits: Floats, best: Flags) -> tuple[Flags, Flags]:
+        """The arms that must be inside, and outside, any right answer no better than `best`."""
+
+    @abstractmethod
+    def levels(self, merits: Floats, best: Flags) -> tuple[float, float]:
+        """Such an answer is wrong if an arm inside falls to one merit, or one outside rises to another."""
+
+    @abstractmethod
+    def relaxed(self, node: Node) -> Partial:
+        """A partial answer that is at least as easy as any in the node."""
+
+    @abstractmethod
+    def cover(self, merits: Floats, order: Ints, most: int) -> Iterator[tuple[Partial, int]]:
+        """Partial answers, and how many pitfalls each has, up to `most`.
+
+        Every right answer has one of all those pitfalls, or one that is harder to rule out.
+        """
 
 
 @dataclass(frozen=True)
@@ -103,16 +148,14 @@ class BestK(ChoiceQuery):
         super().__post_init__()
         validation.number("epsilon", self.epsilon, validation.NON_NEGATIVE)
 
-    def answers(self, means: Floats) -> list[list[int]]:
-        inside, outside = self.choose(means)
+    def refuse_wrong(self, means: Floats, inside: Ints, outside: Ints) -> None:
         last, rival = self.sign * means[inside[-1]], self.sign * means[outside[0]]
         if last == rival and self.epsilon == 0:
             raise TieError(np.flatnonzero(means == means[outside[0]]), f"tied for place {self.k}")
-        if last < rival and not _clears(last, rival, self.epsilon):
+        if last < rival and not self._holds(last, rival):
             raise ValueError(
                 f"answer is wrong: arm {outside[0]} beats arm {inside[-1]} by epsilon or more"
             )
-        return [np.sort(inside).tolist()]
 
     @property
     def shape(self) -> Shape:
@@ -122,23 +165,45 @@ class BestK(ChoiceQuery):
         return self.k * (arms - self.k) + (self.epsilon == 0)
 
     @property
-    def note(self) -> str:
-        return super().note if self.epsilon else ""
+    def chooses(self) -> bool:
+        return self.epsilon > 0 and super().chooses
+
+    def forced(self, merits: Floats, best: Flags) -> tuple[Flags, Flags]:
+        return ~self._holds(merits[best].min(), merits), ~self._holds(merits, merits[~best].max())
+
+    def levels(self, merits: Floats, best: Flags) -> tuple[float, float]:
+        return merits[~best].max() - self.epsilon, merits[best].min() + self.epsilon
+
+    def relaxed(self, node: Node) -> Partial:
+        return Partial(np.flatnonzero(node.inside), np.flatnonzero(node.outside))
+
+    def cover(self, merits: Floats, order: Ints, most: int) -> Iterator[tuple[Partial, int]]:
+        """With the kth arm inside, one of the first k + 1 is outside. Else a later one is inside."""
+        kth, later = order[self.k - 1 : self.k], order[self.k :]
+        first = np.delete(order[: self.k + 1], self.k - 1)
+        first = first[self._holds(merits[kth], merits[first])]
+        later = later[self._holds(merits[later], merits[kth])]
+        for start in range(0, len(first), most):
+            yield Partial(kth, some := first[start : start + most]), len(some)
+        for start in range(0, len(later), most):
+            yield Partial(some := later[start : start + most], kth), len(some)
+
+    def _holds(self, inside: Any, outside: Any) -> Any:
+        """Whether an answer may have one merit inside it and the other outside."""
+        return (inside >= outside) | _clears(inside, outside, self.epsilon)
 
 
 @dataclass(frozen=True)
 class Subset(ChoiceQuery):
     """Name k arms among which is the best."""
 
-    def answers(self, means: Floats) -> list[list[int]]:
-        inside, outside = self.choose(means)
+    def refuse_wrong(self, means: Floats, inside: Ints, outside: Ints) -> None:
         best, rival = self.sign * means[inside[0]], self.sign * means[outside[0]]
         if best == rival:
             tied = np.flatnonzero(means == means[outside[0]])
             raise TieError(tied, "tied for best, inside the subset and outside it")
         if best < rival:
             raise ValueError(f"answer is wrong: it leaves out the best, arm {outside[0]}")
-        return [np.sort(inside).tolist()]
 
     @property
     def shape(self) -> Shape:
@@ -149,6 +214,21 @@ class Subset(ChoiceQuery):
 
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         return f"{arm_of(challenger, names)} overtakes the whole subset"
+
+    def forced(self, merits: Floats, best: Flags) -> tuple[Flags, Flags]:
+        return merits == merits.max(), np.zeros(len(merits), bool)
+
+    def levels(self, merits: Floats, best: Flags) -> tuple[float, float]:
+        return -np.inf, merits.max()
+
+    def relaxed(self, node: Node) -> Partial:
+        """A larger subset is harder to overtake, so it gets all the undecided arms."""
+        return Partial(np.flatnonzero(~node.outside), np.flatnonzero(node.outside))
+
+    def cover(self, merits: Floats, order: Ints, most: int) -> Iterator[tuple[Partial, int]]:
+        """One of the first k + 1 arms is outside."""
+        for rank in np.flatnonzero(merits[order[: self.k + 1]] < merits.max()):
+            yield Partial(np.delete(order, rank), order[rank : rank + 1]), 1
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.arms import grid, rows
+from allocation.arms.choices import Choice
 from allocation.arms.query import Query
-from allocation.arms.terms import Records, Table
+from allocation.arms.terms import TERM, Records, Table, make_rows
 from allocation.evaluations import SparseEvaluation
 from allocation.families import Family
 from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
@@ -144,6 +145,9 @@ class ArmPitfalls(Pitfalls):
         revised._sheddings = shortlist._sheddings + shed
         return lowest, revised
 
+    def choice(self) -> Choice | None:
+        return Choice(self.query, self.means, self._rises) if self.query.chooses else None
+
     def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
         if not hasattr(self.family, "least_curvature"):
             return self
@@ -189,6 +193,12 @@ class ArmPitfalls(Pitfalls):
             bar = lowest
             lowest = grid.search(self.family, self.table.terms, w, bar, *self.table.sides)[0]
         return lowest, partner
+
+    def _rises(self, sign: float, level: float) -> Floats:
+        """What each arm pays to take sign * mean to a level, by itself."""
+        terms, arms = np.zeros(self.actions, TERM), np.arange(self.actions)
+        terms["arm"], terms["mean"], terms["sign"], terms["offset"] = arms, self.means, sign, level
+        return rows.bracket(self.family, terms, make_rows(arms, 0, 0), 0.0, 0.0)[:, 0]
 
     def _keys(self, listed: Records) -> Ints:
         return listed["first"] * len(self.table.terms) + listed["challenger"]

@@ -71,6 +71,11 @@ class Query(ABC):
         margin = f" by {challenger['offset']:g}" if challenger["offset"] else ""
         return f"{arm_of(challenger, names)} overtakes {arm_of(defenders[0], names)}{margin}"
 
+    @property
+    def chooses(self) -> bool:
+        """Whether it names k arms, and `answers` gives just the likeliest of many right choices."""
+        return False
+
     def blank(self, arms: int) -> Any:
         """What stands for the answer in a tied row of a batch."""
         return None

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
+from allocation.arms.choices import Choice
 from allocation.evaluations import DenseEvaluation
 from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
 
@@ -75,6 +76,11 @@ class Combined(Pitfalls):
             )
         ]
         return min(lowest for lowest, _ in reviews), shortlist._each(lambda k, _: reviews[k][1])
+
+    def choice(self) -> Choice | None:
+        """That of a lone part whose answer is ours. Its arms are no longer sampled one at a time."""
+        own = self.parts[0].choice() if self.answer is self.parts[0].answer else None
+        return own and own._replace(divergences=None)
 
     def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
         return self._each(lambda k, part: part.smoothed(p @ self.maps[k], pinned=pinned))

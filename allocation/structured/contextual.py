@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from allocation.errors import TieError
 from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, as_query
 from allocation.queries import BestArm
+from allocation.searching import Search
 from allocation.structured.base import (
     Record,
     Saved,
@@ -34,6 +36,8 @@ from allocation.structured.combined import Combined, refuse_wide
 from allocation.structured.mixtures import mixed
 from allocation.structured.polytopes import Polytope, Polytopes
 from allocation.wording import arms_in_words
+
+MOST_COMBINATIONS = 100  # of the contexts' answers, to try: each takes a few milliseconds
 
 
 @dataclass(frozen=True)
@@ -87,10 +91,32 @@ class Contextual(Structured):
                 parts.append(next(self.arms.row(context).pitfalls(query, objective)))
             except TieError as tie:
                 raise TieError(tie.arms, f"{tie.how} in context {context}") from None
-        pitfalls = self.in_each(parts)
-        if query.note or (isinstance(query, BestArm) and query.epsilon):
-            pitfalls.note = "Solved for the best arms. Other right answers may be easier to prove."
-        return iter([pitfalls])
+        return iter([self.in_each(parts)])
+
+    def search(self, search: Search) -> None:
+        """Take the easiest answer of each context by itself.
+
+        That is the easiest of all unless a minimum share, or unequal costs in contexts that
+        arrive, ties the contexts together. Then the combinations are tried, if they are few.
+        """
+        search.explore()
+        if isinstance(search.problem.query, BestOnAverage):
+            return
+        size = self.arms.actions
+        parts = [
+            search.part(self.arms.row(c), slice(c * size, (c + 1) * size))
+            for c in range(len(self.frequencies))
+        ]
+        if all(len(list(islice(part.contenders(), 2))) == 1 for part in parts):
+            return
+        search.offer(self.in_each([part.run().pitfalls for part in parts]))
+        if (upper := search.joined(parts, self.arrivals)) > search.to_beat:
+            options = [list(islice(part.contenders(), MOST_COMBINATIONS + 1)) for part in parts]
+            if math.prod(map(len, options)) <= MOST_COMBINATIONS:
+                for combination in product(*options):
+                    search.offer(self.in_each(list(combination)))
+                return
+        search.leave(upper)
 
     def in_each(self, parts: list[Any]) -> Pitfalls:
         return self._balanced(Combined.side_by_side(parts, "context"))

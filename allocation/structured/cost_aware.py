@@ -1,7 +1,7 @@
 """Experiments whose samples cost more on worse arms (Qin and Russo 2024)."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +71,9 @@ class CostAware(Structured):
 
     def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
         return self.arms.pitfalls(query or self.usual, objective)
+
+    def traits(self, objective: Objective) -> Sequence[Floats]:
+        return self.arms.traits(objective)
 
     def total_cost(self, population: float) -> Spending:
         """Experiment, then give the arm that was found best to the rest of the population."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
+from allocation.arms.choices import Choice
 from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
 from allocation.models import as_query
 from allocation.queries import BeatsControl, BestArm, BestK, Query, Ranking
@@ -31,7 +32,7 @@ class HalfSpaces(Pitfalls):
         self.query, self.answer, table = query, answer, query.table(means, answer)
         if (count := table.grid_size + len(table.rows)) > self.most:
             raise ValueError(f"this model takes up to {self.most:,} pitfalls, not {count:,}")
-        self._terms, self._rows = table.terms, table.every_row()
+        self._means, self._terms, self._rows = means, table.terms, table.every_row()
 
         up, down = table.terms[self._rows["challenger"]], table.terms[self._rows["first"]]
         paired = self._rows["first"] < self._rows["last"]
@@ -69,6 +70,9 @@ class HalfSpaces(Pitfalls):
         nearest = np.argsort(values, kind="stable")[: max(len(shortlist), self.first_few)]
         new = self.chosen[nearest[values[nearest] < 1.3 * rate]]
         return lowest, self.only(np.union1d(shortlist.chosen, new))
+
+    def choice(self) -> Choice | None:
+        return Choice(self.query, self._means) if self.query.chooses else None
 
     def listing(self, shortlist: Self) -> tuple[Self, Ints]:
         return self, np.searchsorted(self.chosen, shortlist.chosen)

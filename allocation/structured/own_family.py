@@ -1,7 +1,7 @@
 """Independent arms from a family that is given by its divergence."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.families import Jet
-from allocation.interface import Floats
+from allocation.interface import Floats, Objective
 from allocation.structured.base import shaped
+from allocation.structured.divergences import jets
 from allocation.structured.near_ties import Patch, patch
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 
@@ -104,6 +105,17 @@ class CustomFamily(ProfiledArms):
                     f"{mean:g}: write it with log1p or expm1 of the difference, to keep more digits"
                 )
         return super().pitfalls(query, objective)
+
+    def traits(self, objective: Objective) -> Sequence[Floats] | None:
+        """Nothing tells the arms apart, if at five levels the further mean is seen to pay more."""
+        order = np.argsort(self.means)
+        for level in np.linspace(self.means.min(), self.means.max(), 5):
+            values = jets(self.family, self.means, level)[0][order]
+            sides = np.sign(self.means[order] - level)
+            slopes = (np.diff(values) * sides[1:])[sides[1:] == sides[:-1]]
+            if (slopes < -ROUGHEST * values.max()).any():
+                return None
+        return ()
 
     def draw(self, action: int, rng: np.random.Generator) -> float:
         if self.sampler is None:

@@ -65,7 +65,11 @@ def check(
     suited = FixedSearch(problem, p).run()
     if optimal.note or suited.note:
         suited.offer(easiest)
-    rate, pitfalls, note = suited.rate, suited.pitfalls, UNSURE if optimal.note or suited.note else ""
+    rate, pitfalls, note = (
+        suited.rate,
+        suited.pitfalls,
+        UNSURE if optimal.note or suited.note else "",
+    )
     gamma = rate / float(problem.costs @ p)
     if gamma == math.inf:
         return Check(gamma, 1.0, 0.0, 0.0, 0.0, pitfalls.answer, [])

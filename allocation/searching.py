@@ -239,7 +239,10 @@ class _Branching:
         right = tree.settled(Node(likeliest, ~likeliest)) is not None
         self._try(likeliest if right else tree.best_arms(node))
         for child in tree.children(node, needs):
-            yield min(bound, search.capped(decided, tree.least_cost(child, needs, undecided))), child
+            yield (
+                min(bound, search.capped(decided, tree.least_cost(child, needs, undecided))),
+                child,
+            )
 
     def _relaxed(self, node: Node) -> float:
         """A bound from the pitfalls among the arms that are decided."""
@@ -255,7 +258,9 @@ class _Branching:
             return
         self.tried.add(inside.tobytes())
         search = self.search
-        if (upper := search.bound(pitfalls := search.asked(np.flatnonzero(inside)))) <= search.to_beat:
+        if (
+            upper := search.bound(pitfalls := search.asked(np.flatnonzero(inside)))
+        ) <= search.to_beat:
             search.leave(upper)
         else:
             search.offer(pitfalls)

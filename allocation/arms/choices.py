@@ -86,7 +86,9 @@ class Tree:
         Arms that are not independent have no such bound. Theirs is 1/gap², to guide the search.
         """
         rows = []
-        for way, level in zip((-1, 1), self.query.levels(self.merits, self.best_arms(node)), strict=True):
+        for way, level in zip(
+            (-1, 1), self.query.levels(self.merits, self.best_arms(node)), strict=True
+        ):
             gaps = way * (level - self.merits)
             if self.divergences is None or np.isinf(level):
                 rates, costs = gaps**2, np.ones(len(gaps))
@@ -97,7 +99,9 @@ class Tree:
 
     def cheapest(self, node: Node, needs: Floats) -> Flags:
         """The k arms, right or not, with which the needs add up to the least."""
-        return self._filled(node, self.order[np.argsort((needs[0] - needs[1])[self.order], kind="stable")])
+        return self._filled(
+            node, self.order[np.argsort((needs[0] - needs[1])[self.order], kind="stable")]
+        )
 
     def least_cost(self, node: Node, needs: Floats, among: Any = True) -> float:
         """A lower bound on what some of the arms cost for each nat, whatever the node's answer."""

@@ -6,7 +6,7 @@ bring every C_x to 1. That is a smooth convex problem, and its multipliers are Î
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from allocation.certificate import Certified, relative_gap, upper_bound
 from allocation.compiled import kernel
 from allocation.evaluations import DenseEvaluation, SparseEvaluation, lawful
 from allocation.interface import Evaluation, Floats, Ints, Pitfalls
-from allocation.solvers import newton
+from allocation.solvers import bundle, newton
 
 ROUNDS = 200
 ITERATIONS = 300
@@ -28,12 +28,18 @@ class Pace(NamedTuple):
     """The gap to head for, as a share of the tolerance."""
     patience: int
     """How many iterations may pass without halving the gap."""
-    searches: bool = False
-    """Whether to search along each step, as full steps can cycle across a sharp bend in C_x."""
+    method: Literal["full steps", "bundle", "line search"] = "full steps"
+    """The others are slower, but full steps can cycle across a kink or a sharp bend in C_x."""
 
 
 # A stall slows the next run.
-PACES = (Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60), Pace(0.1, 1e-2, 60, True))
+PACES = (
+    Pace(0.0, 1e-4, 15),
+    Pace(0.1, 1e-2, 30),
+    Pace(0.0, 0.1, 0, "bundle"),
+    Pace(0.4, 0.1, 60),
+    Pace(0.1, 1e-2, 60, "line search"),
+)
 ROUGH, ROUGH_GAP = Pace(0.0, 0.05, 15), 0.02
 PROMISING = 0.8  # an action is added with those that beat the rate if it has this share of it
 
@@ -70,6 +76,8 @@ def solve(
             if revised is shortlist:
                 revised = revised.smoothed(last, pinned=True)
         if revised is shortlist and not grown:
+            if paces[0].method == "bundle" and min(each.gap for each in results) <= tol:
+                break  # what is left is rounding, and not worth the slowest runs
             del paces[0]
         shortlist = revised
     return min(results, key=lambda result: result.gap)
@@ -116,6 +124,9 @@ def _run(
     count, equal = len(pitfalls), np.full(len(costs), 1 / len(costs))
     if count == 0:
         return Certified(math.inf, math.inf, equal, np.zeros(0), pitfalls), equal
+    if pace.method == "bundle":
+        start = _spread(pitfalls.guess(), costs)
+        return (best := bundle.solve(pitfalls, costs, min_share, tol, to_beat, start)), best.p
     form = _Floored(pitfalls, costs, min_share) if min_share else _Plain(pitfalls, costs)
     if pitfalls.balance is not None:
         form = _Balanced(pitfalls, costs, pitfalls.balance)
@@ -144,7 +155,7 @@ def _iterates(
     at = form.evaluate(start)
     primal = np.concatenate([start, np.log(at.values)])
     dual = form.costs @ start / len(primal) / primal  # so that all the products are equal
-    if pace.searches:
+    if pace.method == "line search":
         yield form.feasible(at, start), dual[n : n + count]  # the search may never settle
         settings = pace.caution, goal, 2 * ITERATIONS
         for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, *settings):

@@ -15,6 +15,8 @@ import numpy as np
 from allocation.compiled import formula, generic
 from allocation.interface import Evaluation, Floats
 
+CENTRING_STEPS = 40  # that `barrier_path` may take for one τ. Under ten is usual
+
 
 @generic
 def mix(at: Evaluation, mu: Floats) -> Floats:
@@ -135,15 +137,16 @@ def barrier_path(
 
     at = evaluate(w)
     size = len(w) + len(at.values)
-    tau = costs @ w / size
+    tau, adrift = costs @ w / size, 0
     for _ in range(steps):
         slacks, right = np.log(at.values), descent(at, w)
         inner = tau / slacks / at.values
         factor = at.factorise(inner / at.values * (1 + 1 / slacks), inner, tau / w**2)
         move = factor.backsolve(right)
-        if not (slope := move @ right) > -tau:
+        if not (slope := move @ right) > -tau or (adrift := adrift + 1) > CENTRING_STEPS:
             return
         if slope < 1e-4 * tau:
+            adrift = 0
             yield at, w, tau / slacks * np.maximum(1 - at.along(move) / at.values / slacks, 0)
             if tau * size > goal * (costs @ w):
                 tau *= shrink

@@ -34,7 +34,8 @@ from allocation.structured.cells import (
 )
 from allocation.structured.combined import Combined, refuse_wide
 from allocation.structured.mixtures import mixed
-from allocation.structured.polytopes import Polytope, Polytopes
+from allocation.structured.nearest import Polytope
+from allocation.structured.polytopes import Polytopes
 from allocation.wording import arms_in_words
 
 MOST_COMBINATIONS = 100  # of the contexts' answers, to try: each takes a few milliseconds

@@ -1,7 +1,10 @@
-"""A smooth stand-in for a user's divergence near its mean, where rounding takes its digits.
+"""Smooth stand-ins for a user's divergence, where rounding takes its digits.
 
-There d(θ, θ + s) = s² g(s) for a smooth g. Fitted as a polynomial where d is still large, g keeps
+Near its mean, d(θ, θ + s) = s² g(s) for a smooth g. Fitted as a polynomial where d is still large, g keeps
 its accuracy however small s is. A noisy d would leave the solver searching for minutes.
+
+A formula whose terms nearly cancel, as they do at large means, is noisy everywhere. Differences
+would magnify that, so it gets a polynomial on each `tile` of the range.
 """
 
 import math
@@ -12,12 +15,16 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from allocation.families import Jet
+from allocation.interface import Floats
 
 NODES = chebyshev.chebpts1(20)
 POWERS = polynomial.polyvander(NODES, 13)
 FITTER = np.linalg.pinv(POWERS)
 WIDE = 0.01  # a divergence that is large enough to have most of its digits
 EXACT = 1e-12
+NOISY = (
+    1e-11  # a patch's error past which differences, 500 times as noisy, would spoil a gap of 1e-8
+)
 
 
 class Patch(NamedTuple):
@@ -55,6 +62,22 @@ def patch(
     return best
 
 
+def tile(
+    divergence: Callable[[float, float], float], mean: float, centre: float, radius: float
+) -> Patch:
+    """d within `radius` of a `centre` that is several radii from the mean and from the bounds."""
+    values = np.array([divergence(mean, x) for x in (centre + radius * NODES).tolist()])
+    coefficients, error = _polynomial(values)
+    return Patch(radius, error, coefficients)
+
+
+def _polynomial(values: Floats) -> tuple[tuple[float, ...], float]:
+    """The fit to values at the nodes, from its highest power down, and its relative error."""
+    coefficients = FITTER @ (values - values.mean())
+    coefficients[0] += values.mean()
+    return tuple(coefficients[::-1].tolist()), abs(POWERS @ coefficients / values - 1).max()
+
+
 def _fit(divergence: Callable[[float, float], float], mean: float, radius: float) -> Patch:
     points = mean + radius * NODES
     with np.errstate(all="ignore"):
@@ -64,7 +87,5 @@ def _fit(divergence: Callable[[float, float], float], mean: float, radius: float
         )
     if not 0 < g.min() <= g.max() < math.inf:
         return Patch()
-    coefficients = FITTER @ (g - g.mean())
-    coefficients[0] += g.mean()
-    error = abs(POWERS @ coefficients / g - 1).max()
-    return Patch(radius, error, (*coefficients[::-1].tolist(), 0.0, 0.0))
+    coefficients, error = _polynomial(g)
+    return Patch(radius, error, (*coefficients, 0.0, 0.0))

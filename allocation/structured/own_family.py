@@ -12,7 +12,7 @@ from allocation.families import Jet
 from allocation.interface import Floats, Objective
 from allocation.structured.base import shaped
 from allocation.structured.divergences import jets
-from allocation.structured.near_ties import Patch, patch
+from allocation.structured.near_ties import NOISY, Patch, patch, tile
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 
 Divergence = Callable[[float, float], float]
@@ -20,6 +20,7 @@ Sampler = Callable[[float, np.random.Generator], float]
 
 ANY = validation.Range(-math.inf, math.inf, "numbers")
 ROUGHEST = 1e-6  # the relative error that a divergence may have between near means
+EDGE = 1e-12  # this near a bound, for its distance from the mean, a formula may fail by rounding
 EPOCH = 1.2  # the growth in an arm's count over which its threshold stays the same
 
 
@@ -33,6 +34,8 @@ class GivenKL(NamedTuple):
     """The size of the gaps between means."""
     patches: list[Patch]
     """What stands in for the function near each arm's mean."""
+    tiles: dict[tuple[int, float, float], Patch]
+    """The same elsewhere, by arm, centre and radius. They are fitted when first needed."""
 
     @staticmethod
     def interpreted() -> None:
@@ -43,14 +46,28 @@ class GivenKL(NamedTuple):
         if abs(shift) < self.patches[arm].radius:
             return self.patches[arm].jet(shift)
         room = min(point - self.low, self.high - point)
-        if room <= 0:
-            return (
-                (0.0, 0.0, 0.0)
-                if shift == 0
-                else (math.inf, math.copysign(math.inf, shift), math.inf)
-            )
-        h = 2e-3 * min(max(abs(shift), self.unit), room)
-        a, b, value, c, d = (float(self.function(float(mean), point + k * h)) for k in range(-2, 3))
+        try:
+            if room > 0 and math.isfinite((jet := self._away(arm, float(mean), point, room))[1]):
+                return jet
+        except (ValueError, ArithmeticError):
+            if room > EDGE * abs(shift):
+                raise
+        if shift == 0:
+            return 0.0, 0.0, 0.0
+        if room > EDGE * abs(shift):
+            return jet
+        return math.inf, math.copysign(math.inf, shift), math.inf
+
+    def _away(self, arm: int, mean: float, point: float, room: float) -> Jet:
+        """Outside the arm's patch: from a tile if the function is noisy, or else from differences."""
+        if NOISY < self.patches[arm].error < ROUGHEST:
+            radius = 2.0 ** math.floor(math.log2(min(abs(point - mean), room) / 4))
+            key = arm, (centre := radius * round(point / radius)), radius
+            if key not in self.tiles:
+                self.tiles[key] = tile(self.function, mean, centre, radius)
+            return self.tiles[key].jet(point - centre)
+        h = 2e-3 * min(max(abs(point - mean), self.unit), room)
+        a, b, value, c, d = (float(self.function(mean, point + k * h)) for k in range(-2, 3))
         return max(value, 0.0), (8 * (c - b) - (d - a)) / 12 / h, (b - 2 * value + c) / h / h
 
     def reach(self, mean: float) -> tuple[float, float]:
@@ -86,7 +103,7 @@ class CustomFamily(ProfiledArms):
         levels, self.sampler = np.unique(self.means), draw
         unit = float(np.diff(levels).min(initial=abs(levels).max() or 1.0))
         patches = [patch(divergence, m, unit, min(m - low, high - m)) for m in self.means.tolist()]
-        self.family = GivenKL(divergence, low, high, unit, patches)
+        self.family = GivenKL(divergence, low, high, unit, patches, {})
 
     def pitfalls(self, query: Any, objective: Any) -> Any:
         family = self.family

@@ -22,8 +22,9 @@ from allocation.structured.cells import (
     with_means,
 )
 from allocation.structured.mixtures import mixed
+from allocation.structured.nearest import Polytope
 from allocation.structured.own_pitfalls import FunctionPitfalls
-from allocation.structured.polytopes import Polytope, Polytopes
+from allocation.structured.polytopes import Polytopes
 
 
 class OwnQuery(ABC):

@@ -1,0 +1,122 @@
+"""A proximal bundle method, for pitfalls with a kink or a sharp bend, where Newton's method cycles.
+
+It too minimises c·w subject to C_x(w) ≥ 1, but reads only values and gradients. C_x is concave and
+homogeneous, so each gradient g that was ever seen gives a *cut* g·w ≥ 1. From the best weights so
+far, the *centre*, a step d solves
+
+    minimise  c·d + (ρ/2) Σ c_i d_i²/w_i  subject to the cuts.
+
+The multipliers mix gradients from all sides of a kink, as the certificate's upper end needs.
+"""
+
+import math
+
+import numpy as np
+
+from allocation.certificate import Certified, upper_bound
+from allocation.interface import Floats, Pitfalls
+
+STIFFNESS = 1e-5, 1e3  # the range of ρ. Below it, rounding in the multipliers spoils the step
+LEAST_SHARE = 1e-15  # of the cost
+IDLE_STEPS = 20  # a cut with no weight is dropped after this many, or as many as there are actions
+WORK = 2e9  # steps times actions³, which takes about ten seconds
+
+
+def most_steps(actions: int) -> int:
+    """Three times what random kinked problems need, or 0 if so many actions are beyond the method."""
+    steps = min(300 + 60 * actions, int(WORK / actions**3))
+    return steps if steps > actions else 0
+
+
+def solve(
+    pitfalls: Pitfalls, costs: Floats, min_share: float, tol: float, to_beat: float, start: Floats
+) -> Certified:
+    """The best bounds found from some positive weights. `mu` adds up each pitfall's cuts."""
+    count, size, balance = len(pitfalls), len(costs), pitfalls.balance
+    p = _feasible(pitfalls, start, costs, min_share)
+    best = Certified(0.0, math.inf, p, np.zeros(count), pitfalls)
+    cuts, owners, idle = np.zeros((0, size)), np.zeros(0, int), np.zeros(0, int)
+    promised, stiffness, misses, residual = 0.0, 1.0, 0, 1.0
+    for _ in range(most_steps(size)):
+        at = pitfalls.evaluate(p)
+        lowest = np.argsort(at.values)[: size + 1]
+        gamma, gradients = float(at.values.min() / (costs @ p)), at.gradients[lowest]
+        if not (0 < gamma < math.inf and np.isfinite(gradients).all()):
+            break
+        cuts, owners = np.vstack([cuts, gradients]), np.append(owners, lowest)
+        idle = np.append(idle, np.zeros(len(lowest), int))
+
+        # The centre moves if the step kept some of its promise. As in a trust region, ρ falls
+        # after a good step and rises after several bad ones. At the end it falls, to probe for the
+        # cuts that close the gap.
+        gain = 1 - best.gamma / gamma
+        if gain > 0.01 * promised:
+            best, misses = best._replace(gamma=gamma, p=p), 0
+            stiffness /= 3 if gain > promised / 2 else 1
+        elif (misses := misses + 1) > 3 and gain < -2 * promised < -tol / 5:
+            stiffness, misses = 2 * stiffness, 0
+        stiffness /= 4 if promised < tol / 100 else 1
+        stiffness = min(max(stiffness, STIFFNESS[0]), STIFFNESS[1])
+
+        try:
+            move, weights, residual = _step(best, cuts, costs, min_share, stiffness, residual)
+        except (RuntimeError, ValueError):  # least squares cycled on rounding, or overflowed
+            break
+        if weights.any():
+            weights /= weights.sum()
+            mixed = weights @ cuts
+            if balance is not None:
+                mixed = balance.reduced(mixed[None], best.p / costs)[0]
+            if (upper := upper_bound(mixed, costs, min_share)) < best.upper:
+                best = best._replace(upper=upper, mu=np.bincount(owners, weights, count))
+        if best.upper <= best.gamma * (1 + tol / 10) or best.upper < to_beat:
+            break
+        promised = max(-(costs @ move) / (costs @ best.p), 0.0)
+        p = _feasible(pitfalls, np.maximum(best.p + move, best.p / 1000), costs, min_share)
+        idle = np.where(weights > 0, 0, idle + 1)
+        kept = idle <= max(IDLE_STEPS, size)
+        cuts, owners, idle = cuts[kept], owners[kept], idle[kept]
+    return best
+
+
+def _step(
+    centre: Certified, cuts: Floats, costs: Floats, min_share: float, stiffness: float, scale: float
+) -> tuple[Floats, Floats, float]:
+    """The step, the cuts' multipliers, and the size of the dual's residual.
+
+    In units that make the penalty a plain square, the dual is min |Aᵀλ − c|²/2 + ρ slack·λ over
+    λ ≥ 0. One more row of least squares, (δ + ρ slack·λ/δ)²/2, stands for the linear term and
+    raises ρ by a known amount. With δ the `scale` of the last residual, no digits are lost as the
+    residual falls to 0.
+    """
+    from scipy.optimize import nnls
+
+    p, balance = centre.p, centre.shortlist.balance
+    cost = costs @ p
+    units = np.sqrt(cost * p / costs)
+    rows = np.vstack([cuts / (centre.gamma * cost), np.eye(len(p)) - min_share])
+    slacks = rows @ p
+    slacks[: len(cuts)] -= 1
+    slacks[len(cuts) :] *= 0.99  # a share goes only most of the way to its floor
+    slacks = slacks.clip(0)
+    rows, target = rows * units, costs * units / cost
+    if balance is not None:
+        laws = np.linalg.qr((balance.matrix * units).T).Q
+        rows = rows - rows @ laws @ laws.T
+    columns = np.vstack([rows.T, stiffness / scale * slacks])
+    lengths = np.linalg.norm(columns, axis=0).clip(1e-300)
+    weights = nnls(columns / lengths, np.append(target, -scale), maxiter=30 * len(lengths))[0]
+    weights /= lengths
+    left, slack = weights @ rows - target, slacks @ weights
+    stiffness *= 1 + stiffness * slack / scale**2
+    residual = max(math.sqrt(left @ left + stiffness * slack), 1e-14)
+    return units * left / stiffness, weights[: len(cuts)], residual
+
+
+def _feasible(pitfalls: Pitfalls, w: Floats, costs: Floats, min_share: float) -> Floats:
+    """Positive shares near w that keep the laws and the floor, despite rounding."""
+    w = np.maximum(w, LEAST_SHARE * (costs @ w) / costs)
+    if pitfalls.balance is not None:
+        w = pitfalls.balance.settled(w)
+    spare = np.maximum(w / w.sum() - min_share, 1e-300)
+    return min_share + (1 - len(w) * min_share) * spare / spare.sum()

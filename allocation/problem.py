@@ -64,18 +64,16 @@ class Problem(NamedTuple):
 
             result = conic.solve(pitfalls, self.costs, self.min_share)
         else:
-            result = self.attempt(pitfalls, self.tol, to_beat)
+            with np.errstate(all="ignore"):  # an overflow ends in a failed certificate
+                result = interior_point.solve(
+                    pitfalls, self.costs, self.min_share, self.tol, to_beat
+                )
         if not (result.gap <= self.tol or result.upper < to_beat):
             raise ConvergenceError(
                 f"could not reach tol={self.tol:g}: the best rate is only known to lie "
                 f"between {result.gamma:.15g} and {result.upper:.15g}"
             )
         return result
-
-    def attempt(self, pitfalls: Pitfalls, tol: float, to_beat: float) -> Certified:
-        """What the general solver finds. Its bounds hold even if they are far apart."""
-        with np.errstate(all="ignore"):  # an overflow ends in a failed certificate
-            return interior_point.solve(pitfalls, self.costs, self.min_share, tol, to_beat)
 
     @property
     def reducible(self) -> bool:

@@ -17,13 +17,13 @@ import numpy as np
 from allocation.arms.choices import Flags, Node, Tree
 from allocation.certificate import Certified
 from allocation.interface import Floats, Pitfalls
+from allocation.solvers import interior_point
 
 if TYPE_CHECKING:
     from allocation.problem import Problem
 
 # Branch and bound stops after about WORK/K solves: a few tenths of a second at any K.
 WORK, DENSE_WORK, FEWEST_SOLVES = 6000, 1000, 4
-ROUGH = 0.03  # the gap to which a bound is solved, unless that leaves open whether it prunes
 MOST_GRADIENTS = 1_000_000  # pitfalls times actions, to hold at once for a cover
 
 UNFINISHED = (
@@ -141,9 +141,10 @@ class OptimalSearch(Search):
             self.pitfalls, self.best, self.rate = pitfalls, result, result.gamma
 
     def bound(self, pitfalls: Pitfalls) -> float:
-        result = self.problem.attempt(pitfalls, ROUGH, self.to_beat)
+        given = pitfalls, self.prices, self.problem.min_share
+        result = interior_point.estimate(*given, self.to_beat)
         if result.gamma <= self.to_beat < result.upper:
-            finer = self.problem.attempt(pitfalls, self.problem.tol, self.to_beat)
+            finer = interior_point.solve(*given, self.problem.tol, self.to_beat)
             return min(result.upper, finer.upper)
         return result.upper
 

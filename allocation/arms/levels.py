@@ -6,6 +6,8 @@ The challenger pays to rise to t, and each defender above t pays to fall to it.
 import math
 from typing import Any
 
+import numpy as np
+
 from allocation.arms.terms import Records
 from allocation.compiled import formula, inlined
 from allocation.families import Family, Jet, divergence, least_curvature, reach
@@ -255,7 +257,7 @@ def _descend(
         below, above = (below, odds) if down > up else (odds, above)
         if down > 0 and up > 0:
             slope = (down_slope / down + up_slope / up) * width * odds / (1 + odds) / (1 + odds)
-            step = math.log(up / down) / slope
+            step = np.log(up / down) / slope  # uncompiled, math.log would raise at 0
             if abs(step) < 1e-15:
                 break
             odds *= math.exp(min(max(step, -30.0), 30.0))

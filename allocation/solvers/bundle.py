@@ -37,6 +37,7 @@ def solve(
     best = Certified(0.0, math.inf, p, np.zeros(count), pitfalls)
     cuts, owners, idle = np.zeros((0, size)), np.zeros(0, int), np.zeros(0, int)
     promised, stiffness, misses, residual = 0.0, 1.0, 0, 1.0
+    mark, waited = math.inf, 0
     for _ in range(most_steps(size)):
         at = pitfalls.evaluate(p)
         lowest = np.argsort(at.values)[: size + 1]
@@ -69,7 +70,10 @@ def solve(
                 mixed = balance.reduced(mixed[None], best.p / costs)[0]
             if (upper := upper_bound(mixed, costs, min_share)) < best.upper:
                 best = best._replace(upper=upper, mu=np.bincount(owners, weights, count))
-        if best.upper <= best.gamma * (1 + tol / 10) or best.upper < to_beat:
+        gap = best.upper / best.gamma - 1
+        mark, waited = (gap, 0) if gap < mark / 2 else (mark, waited + 1)
+        patience = IDLE_STEPS if gap <= tol else 100 + 10 * size
+        if gap <= tol / 10 or best.upper < to_beat or waited > patience:
             break
         promised = max(-(costs @ move) / (costs @ best.p), 0.0)
         p = _feasible(pitfalls, np.maximum(best.p + move, best.p / 1000), costs, min_share)

@@ -76,11 +76,18 @@ def solve(
             if revised is shortlist:
                 revised = revised.smoothed(last, pinned=True)
         if revised is shortlist and not grown:
-            if paces[0].method == "bundle" and min(each.gap for each in results) <= tol:
-                break  # what is left is rounding, and not worth the slowest runs
-            del paces[0]
+            if paces.pop(0) != PACES[0] and min(each.gap for each in results) <= tol:
+                break  # what is left is rounding, and not worth the slower runs
         shortlist = revised
     return min(results, key=lambda result: result.gap)
+
+
+def estimate(pitfalls: Pitfalls, costs: Floats, min_share: float, to_beat: float) -> Certified:
+    """Bounds from one quick run, which is often enough to compare the rate with `to_beat`."""
+    shortlist = pitfalls.shortlist()
+    if shortlist is not pitfalls or pitfalls.first_actions() is not None:
+        return solve(pitfalls, costs, min_share, ROUGH_GAP, to_beat)
+    return _run(pitfalls, costs, min_share, ROUGH, ROUGH_GAP, to_beat)[0]
 
 
 def _survey(
@@ -131,18 +138,18 @@ def _run(
     if pitfalls.balance is not None:
         form = _Balanced(pitfalls, costs, pitfalls.balance)
     best = Certified(0.0, math.inf, equal, np.zeros(count), pitfalls)
-    best_gap, mark, waited = math.inf, math.inf, 0
+    best_gap, mark, waited, last = math.inf, math.inf, 0, equal
     for at, nu in _iterates(form, pace, pace.goal * tol):
         bounds = _compiled_bounds if isinstance(at, SparseEvaluation) else _bounds
         gamma, upper, mu = bounds(at, nu, costs, min_share)
-        gap = relative_gap(gamma, upper)
+        gap, last = relative_gap(gamma, upper), at.p
         if gap < best_gap or upper < to_beat:
             best, best_gap = Certified(gamma, upper, at.p, mu, pitfalls), gap
         mark, waited = (gap, 0) if gap < mark / 2 else (mark, waited + 1)
         patience = 2 if best_gap <= tol / 10 else pace.patience
         if gap <= tol * min(10 * pace.goal, 0.5) or upper < to_beat or waited >= patience:
             break
-    return best._replace(p=best.p / best.p.sum()), at.p
+    return best._replace(p=best.p / best.p.sum()), last
 
 
 def _iterates(
@@ -152,6 +159,8 @@ def _iterates(
     n, count = len(form.costs), len(form.pitfalls)
     start = form.start()
     start *= 1.5 / form.evaluate(start).values[:count].min()
+    if not np.isfinite(start).all():
+        return
     at = form.evaluate(start)
     primal = np.concatenate([start, np.log(at.values)])
     dual = form.costs @ start / len(primal) / primal  # so that all the products are equal

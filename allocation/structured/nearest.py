@@ -97,7 +97,11 @@ class Nearest:
         stiffness = self.weights * bends
         self.units, free = stiffness**-0.5, -slopes / bends * self.involved
         scaled = self.matrix * self.units
-        if (found := _shortest(scaled, room - self.matrix @ free)) is None:
+        bounds, sizes = room - self.matrix @ free, abs(self.matrix) @ (abs(free) + abs(shifts))
+        for slack in (0.0, 1e-14, 1e-11):  # rounding can empty a polytope that has no interior
+            if (found := _shortest(scaled, bounds + slack * sizes)) is not None:
+                break
+        else:
             return np.full_like(points, np.nan), np.full(1, np.inf)
         step, self.held = free + self.units * found[0], found[1]
         if len(self.sides):

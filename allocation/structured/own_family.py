@@ -36,6 +36,8 @@ class GivenKL(NamedTuple):
     """What stands in for the function near each arm's mean."""
     tiles: dict[tuple[int, float, float], Patch]
     """The same elsewhere, by arm, centre and radius. They are fitted when first needed."""
+    curvatures: dict[tuple[int, float, float], float]
+    """Each `least_curvature` so far: the search for a level meets the same intervals at any p."""
 
     @staticmethod
     def interpreted() -> None:
@@ -75,10 +77,11 @@ class GivenKL(NamedTuple):
 
     def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
         """The least at five points, less a tenth."""
-        least = min(
-            self.divergence(arm, mean, mean, shift)[2] for shift in np.linspace(low, high, 5)
-        )
-        return least * (0.9 if least > 0 else 1.1)
+        if (key := (arm, low, high)) not in self.curvatures:
+            shifts = np.linspace(low, high, 5).tolist()
+            least = min(self.divergence(arm, mean, mean, shift)[2] for shift in shifts)
+            self.curvatures[key] = least * (0.9 if least > 0 else 1.1)
+        return self.curvatures[key]
 
 
 class CustomFamily(ProfiledArms):
@@ -103,7 +106,7 @@ class CustomFamily(ProfiledArms):
         levels, self.sampler = np.unique(self.means), draw
         unit = float(np.diff(levels).min(initial=abs(levels).max() or 1.0))
         patches = [patch(divergence, m, unit, min(m - low, high - m)) for m in self.means.tolist()]
-        self.family = GivenKL(divergence, low, high, unit, patches, {})
+        self.family = GivenKL(divergence, low, high, unit, patches, {}, {})
 
     def pitfalls(self, query: Any, objective: Any) -> Any:
         family = self.family

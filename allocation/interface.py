@@ -105,6 +105,10 @@ class Pitfalls(ABC):
         """If the answer is k arms and other k would be right too, what is needed to search them."""
         return None
 
+    def traded(self, answer: Answer, p: Floats) -> Floats | None:
+        """If it helps, a start for the solver, from the optimal shares of another right answer."""
+        return None
+
     def first_actions(self) -> Ints | None:
         """If most actions will get no share, some that are enough to rule out every pitfall."""
         return None
@@ -228,6 +232,13 @@ class Model(ABC):
     def search(self, search: "Search") -> None:
         """Find the easiest right answer. A model of separate parts may search each by itself."""
         search.explore()
+
+    def most_solves(self, arms: int) -> int:
+        """How many solves a search among the ways to choose some arms may make.
+
+        This finishes random problems of a dozen arms, and wastes little on those far beyond reach.
+        """
+        return 40_000 // arms**2
 
     def traits(self, objective: Objective) -> Sequence[Floats] | None:
         """If the actions are independent arms, what tells them apart besides their means.

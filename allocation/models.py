@@ -95,6 +95,9 @@ class Arms(Model):
                 seen.add(own)
                 yield pitfalls
 
+    def most_solves(self, arms: int) -> int:
+        return 15_000 // arms  # about half a second
+
     def traits(self, objective: Objective) -> Sequence[Floats]:
         return self.family(objective)
 

@@ -16,14 +16,15 @@ import numpy as np
 
 from allocation.arms.choices import Flags, Node, Tree
 from allocation.certificate import Certified
+from allocation.errors import ConvergenceError
 from allocation.interface import Floats, Pitfalls
 from allocation.solvers import interior_point
 
 if TYPE_CHECKING:
     from allocation.problem import Problem
 
-# Branch and bound stops after about WORK/K solves: a few tenths of a second at any K.
-WORK, DENSE_WORK, FEWEST_SOLVES = 6000, 1000, 4
+FEWEST_SOLVES = 4  # that branch and bound may make, however many arms there are
+FEW_ANSWERS = 3  # in a node: they are quicker to try than to bound
 MOST_GRADIENTS = 1_000_000  # pitfalls times actions, to hold at once for a cover
 
 UNFINISHED = (
@@ -95,7 +96,7 @@ class Search(ABC):
             if (tree := self._tree(pitfalls)) is None:
                 yield pitfalls
             else:
-                yield from (self.asked(np.flatnonzero(leaf)) for leaf in tree.leaves())
+                yield from (self.asked(np.flatnonzero(leaf).tolist()) for leaf in tree.leaves())
 
     def asked(self, answer: Any) -> Pitfalls:
         """The pitfalls of some arms as the answer, or of a `Partial` one."""
@@ -135,10 +136,23 @@ class OptimalSearch(Search):
         return self.best._replace(upper=self.upper)
 
     def offer(self, pitfalls: Pitfalls) -> None:
-        result = self.problem.certify_answer(pitfalls, self.to_beat)
+        result = self._screened(pitfalls) or self.problem.certify_answer(pitfalls, self.to_beat)
         self.upper = max(self.upper, result.upper)
         if result.gamma > self.rate * (1 + self.problem.tol / 100):
             self.pitfalls, self.best, self.rate = pitfalls, result, result.gamma
+
+    def _screened(self, pitfalls: Pitfalls) -> Certified | None:
+        """What a run from the best shares so far shows, if that settles this answer."""
+        problem = self.problem
+        if self.rate < 0 or problem.reducible:
+            return None
+        if (near := pitfalls.traded(self.pitfalls.answer, self.best.p)) is None:
+            return None
+        given = self.prices, problem.min_share, problem.tol, self.to_beat
+        with np.errstate(all="ignore"):
+            result = interior_point.resume(pitfalls, *given, near)
+        solved = result.gap <= problem.tol / 10 and problem.method == "auto"
+        return result if solved or result.upper < self.to_beat else None
 
     def bound(self, pitfalls: Pitfalls) -> float:
         given = pitfalls, self.prices, self.problem.min_share
@@ -204,24 +218,25 @@ class _Branching:
         self.search, self.tree = search, tree
         self.tried = {tree.best_arms(tree.root).tobytes()}
         self.bounds: dict[bytes, float] = {}
-        work = DENSE_WORK if tree.divergences is None else WORK
-        self.most = max(work // max(len(tree.ranks), len(search.prices)), FEWEST_SOLVES)
+        self.most = max(search.problem.model.most_solves(len(tree.ranks)), FEWEST_SOLVES)
 
     def run(self) -> None:
-        search, tree, ages = self.search, self.tree, itertools.count(0, -1)
+        search, tree, ages, upper = self.search, self.tree, itertools.count(0, -1), 0.0
         waiting = [(-math.inf, next(ages), tree.root)]  # the highest bound first, then the newest
         for _ in range(4 * self.most):
             spent = len(self.tried) + len(self.bounds) > self.most
             if spent or not waiting or -waiting[0][0] <= search.to_beat:
                 break
             above, _, node = heapq.heappop(waiting)
-            for bound, child in self._expand(node, -above):
-                heapq.heappush(waiting, (-bound, next(ages), child))
-        if waiting:
-            upper = -waiting[0][0]
-            if upper > search.to_beat and tree.divergences is None:
-                upper = min(upper, self._covered())
-            search.leave(upper)
+            try:
+                for bound, child in self._expand(node, -above):
+                    heapq.heappush(waiting, (-bound, next(ages), child))
+            except (ConvergenceError, ValueError):  # beyond the solver, so the node stays open
+                upper = max(upper, -above)
+        upper = max(upper, -waiting[0][0] if waiting else 0.0)
+        if upper > search.to_beat:
+            upper = min(upper, self._ceiling())
+        search.leave(upper)
 
     def _expand(self, node: Node, bound: float) -> Iterator[tuple[float, Node]]:
         """Rule a node out, or try an answer in it and yield its children with their bounds."""
@@ -247,7 +262,8 @@ class _Branching:
 
     def _relaxed(self, node: Node) -> float:
         """A bound from the pitfalls among the arms that are decided."""
-        if not (node.inside.any() and node.outside.any()):
+        answers = math.comb(node.undecided.sum(), self.tree.query.k - node.inside.sum())
+        if not (node.inside.any() and node.outside.any()) or answers <= FEW_ANSWERS:
             return math.inf
         partial = self.tree.query.relaxed(node)
         if (key := b"|".join(side.tobytes() for side in partial)) not in self.bounds:
@@ -255,20 +271,15 @@ class _Branching:
         return self.bounds[key]
 
     def _try(self, inside: Flags) -> None:
-        if inside.tobytes() in self.tried:
-            return
-        self.tried.add(inside.tobytes())
-        search = self.search
-        if (
-            upper := search.bound(pitfalls := search.asked(np.flatnonzero(inside)))
-        ) <= search.to_beat:
-            search.leave(upper)
-        else:
-            search.offer(pitfalls)
+        if inside.tobytes() not in self.tried:
+            self.tried.add(inside.tobytes())
+            self.search.offer(self.search.asked(np.flatnonzero(inside).tolist()))
 
-    def _covered(self) -> float:
-        """The highest ceiling among some pitfalls of which every right answer has one."""
+    def _ceiling(self) -> float:
+        """A bound on every answer: from the arms' needs, or from pitfalls of which each has one."""
         search, tree, highest = self.search, self.tree, 0.0
+        if tree.divergences is not None:
+            return search.capped(math.inf, tree.least_cost(tree.root, tree.needs(tree.root)))
         size = max(MOST_GRADIENTS // len(search.prices), 1)
         for partial, count in tree.query.cover(tree.merits, tree.order, size):
             if len(pitfalls := search.asked(partial)) < count:  # one of them can't happen

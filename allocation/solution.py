@@ -19,7 +19,7 @@ class Solution:
     gamma: Any
     """The rate of `p`: evidence per sample, or per unit of cost if there are costs."""
     upper: Any
-    """No allocation has a higher rate."""
+    """No allocation has a higher rate, for any right answer."""
     gap: Any
     """(upper − gamma)/gamma."""
     p: Floats

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,6 +10,8 @@ from matplotlib.figure import Figure
 import allocation as al
 from allocation import style
 from allocation.interface import Floats
+from allocation.problem import pose
+from allocation.searching import UNFINISHED
 from experiments.claims import Claim, at_most
 from experiments.instances import instance
 from experiments.lab import Lab
@@ -29,8 +32,15 @@ def gaps(seeds: list[int]) -> Floats:
     found = np.full(len(seeds), np.inf)
     for place, (model, query, options) in enumerate(map(instance, seeds)):
         with suppress(al.ConvergenceError):
-            found[place] = al.solve(model, query, **options).gap
+            found[place] = own_gap(al.solve(model, query, **options), model, query, options)
     return found
+
+
+def own_gap(solution: al.Solution, model: al.Model, query: Any, options: dict[str, Any]) -> float:
+    """The gap; but if there were too many right answers to search, that of the one found."""
+    if UNFINISHED not in solution.note:
+        return float(solution.gap)
+    return pose(model, query, **options).certify_answer(solution.pitfalls).gap
 
 
 def claims(data: dict[str, Floats]) -> Iterator[Claim]:

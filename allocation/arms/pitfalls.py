@@ -148,6 +148,15 @@ class ArmPitfalls(Pitfalls):
     def choice(self) -> Choice | None:
         return Choice(self.query, self.means, self._rises) if self.query.chooses else None
 
+    def traded(self, answer: Answer, p: Floats) -> Floats | None:
+        """Each arm takes the share of the one that had its rank, inside the answer or outside."""
+        if not (self._complete and hasattr(self.query, "answer")):
+            return None
+        places = [
+            np.concatenate(self.query.split(self.means, each)) for each in (self.answer, answer)
+        ]
+        return p[places[1]][np.argsort(places[0])]
+
     def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
         if not hasattr(self.family, "least_curvature"):
             return self

@@ -118,6 +118,8 @@ class Duelling(Design):
         if len(self.means) > MOST_SOLVED:
             raise ValueError(f"it is sought for up to {MOST_SOLVED} arms in duels")
         model, asked = self.record.fit(), self.record.query
+        if asked is not None and asked.chooses:
+            asked = replace(asked, answer=asked.lead(self.means))  # as the verdict has it
         solution = solve(model, asked, costs=self.costs, min_share=min_share, objective=objective)
         cost = len(self.pairs) if self.costs is None else self.costs.sum()
         equal = solution.pitfalls.rate(np.ones(len(self.pairs))) / cost / solution.gamma

@@ -58,7 +58,7 @@ class Independent(Design):
 
     def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
         means, query = self.means[self.seen], restricted(query, self.seen)
-        if isinstance(query, BestArm) and query.epsilon and self.counts.any():
+        if (query.chooses or (isinstance(query, BestArm) and query.epsilon)) and self.counts.any():
             query = amended(query, answer=query.lead(means))  # as the verdict has it
         model = self.outcomes.model(means, self.outcomes.sds[self.seen])
         costs = None if self.costs is None else self.costs[self.seen]

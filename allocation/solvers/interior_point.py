@@ -41,6 +41,7 @@ PACES = (
     Pace(0.1, 1e-2, 60, "line search"),
 )
 ROUGH, ROUGH_GAP = Pace(0.0, 0.05, 15), 0.02
+WARM, WARM_MARGIN = Pace(0.02, 1e-4, 8), 0.03  # the slack at a warm start, in place of a half
 PROMISING = 0.8  # an action is added with those that beat the rate if it has this share of it
 
 
@@ -90,6 +91,13 @@ def estimate(pitfalls: Pitfalls, costs: Floats, min_share: float, to_beat: float
     return _run(pitfalls, costs, min_share, ROUGH, ROUGH_GAP, to_beat)[0]
 
 
+def resume(
+    pitfalls: Pitfalls, costs: Floats, min_share: float, tol: float, to_beat: float, near: Floats
+) -> Certified:
+    """One run from shares `near` the optimum. It takes few steps, or gives up after few."""
+    return _run(pitfalls, costs, min_share, WARM, tol, to_beat, near)[0]
+
+
 def _survey(
     pitfalls: Pitfalls, shortlist: Pitfalls, actions: Ints, costs: Floats, to_beat: float
 ) -> tuple[Pitfalls, Ints]:
@@ -125,7 +133,13 @@ def _run_among(
 
 
 def _run(
-    pitfalls: Pitfalls, costs: Floats, min_share: float, pace: Pace, tol: float, to_beat: float
+    pitfalls: Pitfalls,
+    costs: Floats,
+    min_share: float,
+    pace: Pace,
+    tol: float,
+    to_beat: float,
+    near: Floats | None = None,
 ) -> tuple[Certified, Floats]:
     """Solve for fixed pitfalls. Return the iterate with the smallest gap, and the last weights."""
     count, equal = len(pitfalls), np.full(len(costs), 1 / len(costs))
@@ -139,7 +153,7 @@ def _run(
         form = _Balanced(pitfalls, costs, pitfalls.balance)
     best = Certified(0.0, math.inf, equal, np.zeros(count), pitfalls)
     best_gap, mark, waited, last = math.inf, math.inf, 0, equal
-    for at, nu in _iterates(form, pace, pace.goal * tol):
+    for at, nu in _iterates(form, pace, pace.goal * tol, near):
         bounds = _compiled_bounds if isinstance(at, SparseEvaluation) else _bounds
         gamma, upper, mu = bounds(at, nu, costs, min_share)
         gap, last = relative_gap(gamma, upper), at.p
@@ -153,17 +167,19 @@ def _run(
 
 
 def _iterates(
-    form: "_Plain | _Floored", pace: Pace, goal: float
+    form: "_Plain | _Floored", pace: Pace, goal: float, near: Floats | None
 ) -> Iterator[tuple[Evaluation, Floats]]:
     """The pitfalls at feasible shares, and their multipliers, after each step."""
     n, count = len(form.costs), len(form.pitfalls)
-    start = form.start()
-    start *= 1.5 / form.evaluate(start).values[:count].min()
+    start, margin = form.start(), 0.5
+    if near is not None:
+        start, margin = form.toward(near, start), WARM_MARGIN
+    start *= (1 + margin) / form.evaluate(start).values[:count].min()
     if not np.isfinite(start).all():
         return
     at = form.evaluate(start)
     primal = np.concatenate([start, np.log(at.values)])
-    dual = form.costs @ start / len(primal) / primal  # so that all the products are equal
+    dual = 2 * margin * (form.costs @ start) / len(primal) / primal  # all the products are equal
     if pace.method == "line search":
         yield form.feasible(at, start), dual[n : n + count]  # the search may never settle
         settings = pace.caution, goal, 2 * ITERATIONS
@@ -222,6 +238,10 @@ class _Plain:
     def start(self) -> Floats:
         return _spread(self.pitfalls.guess(), self.costs)
 
+    def toward(self, p: Floats, start: Floats) -> Floats:
+        """Variables that are nearly the shares p, but keep a little of the usual `start`."""
+        return p / (self.costs @ p) + WARM_MARGIN * start / (self.costs @ start)
+
     def evaluate(self, w: Floats) -> Evaluation:
         return self.pitfalls.evaluate(w)
 
@@ -261,12 +281,18 @@ class _Floored:
         z = _spread(self.pitfalls.guess(), self.costs[:-1] + self.ratio * self.costs[-1])
         return np.append(z, 2 * self.ratio * z.sum())
 
+    def toward(self, p: Floats, start: Floats) -> Floats:
+        z = p - p.min() + WARM_MARGIN * start[:-1] / start[:-1].sum()
+        return np.append(z, (1 + WARM_MARGIN) * self.ratio * z.sum())
+
     def evaluate(self, variables: Floats) -> Evaluation:
         z, floor = variables[:-1], variables[-1]
         height = floor / (self.ratio * z.sum())
         gradient = np.append(np.full(len(z), -height / z.sum()), height / floor)
-        return self.pitfalls.evaluate(z + floor).lifted(height, gradient)
+        self.last = self.pitfalls.evaluate(z + floor)
+        return self.last.lifted(height, gradient)
 
     def feasible(self, at: Evaluation, variables: Floats) -> Evaluation:
         z = variables[:-1]
-        return self.pitfalls.evaluate(z + max(variables[-1], self.ratio * z.sum()))
+        w = z + max(variables[-1], self.ratio * z.sum())
+        return self.last if np.array_equal(w, self.last.p) else self.pitfalls.evaluate(w)

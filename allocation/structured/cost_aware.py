@@ -72,6 +72,9 @@ class CostAware(Structured):
     def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
         return self.arms.pitfalls(query or self.usual, objective)
 
+    def most_solves(self, arms: int) -> int:
+        return self.arms.most_solves(arms)
+
     def traits(self, objective: Objective) -> Sequence[Floats]:
         return self.arms.traits(objective)
 

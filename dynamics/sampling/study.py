@@ -13,6 +13,7 @@ import allocation as al
 from allocation import validation
 from allocation.interface import Ints
 from allocation.models import Arms
+from allocation.problem import pose
 from dynamics.sampling import loop
 from dynamics.sampling.names import Setting, assemble
 from dynamics.sampling.structured import PlainWorld
@@ -57,7 +58,9 @@ class Study:
         limit = int(30 * self.length) + 1000 if limit is None else limit
         self.limit = validation.integer(name, limit, self.shortest, 10**15)
 
-        optimum = al.solve(model, query).p.copy() if rule == "oracle" else None
+        optimum = None
+        if rule == "oracle":  # for the answer that the stopping rule will test, easiest or not
+            optimum = pose(model, query).certify_answer(al.pitfalls(model, query)).p.copy()
         self.setting = Setting(query, delta, threshold, budget and self.limit, optimum)
         self._parts()  # refuse a bad rule or threshold now
 

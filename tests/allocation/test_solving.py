@@ -177,8 +177,7 @@ def test_another_answer_can_be_asked_for():
     default, chosen = al.solve(model, al.Subset(2)), al.solve(model, al.Subset(2, answer=[3, 0]))
     assert (default.answer, chosen.answer) == ([0, 1], [0, 3])
     assert chosen.gamma < default.gamma
-    assert "2 best arms" in default.note
-    assert chosen.note == al.solve(model, al.BestK(2)).note == ""
+    assert default.note == chosen.note == al.solve(model, al.BestK(2)).note == ""
     assert al.solve(model, al.BestArm(0.2, answer=1)).answer == 1
     assert al.solve(model, al.Subset(2), answer=[0, 3]).gamma == chosen.gamma
 

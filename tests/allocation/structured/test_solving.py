@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import allocation as al
 from experiments.structured_examples import examples
 from experiments.structured_instances import KINDS, instance
+from experiments.sweep import own_gap
 from tests.allocation.structured.references import CASES, model_of
 
 EXAMPLES = examples()
@@ -45,7 +46,7 @@ def assert_certified(kind, seed):
     except ValueError:  # a tie, or duels that show no winner
         return
     costs = options.get("costs", np.ones(model.actions) if model.costs is None else model.costs)
-    assert s.gap <= 1e-8
+    assert own_gap(s, model, query, options) <= 1e-8
     assert s.pitfalls.rate(s.p) / (costs @ s.p) == pytest.approx(s.gamma, rel=1e-7)
     other = np.random.default_rng(seed).dirichlet(np.ones(model.actions))
     if "min_share" not in options:

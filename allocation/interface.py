@@ -73,6 +73,8 @@ class Pitfalls(ABC):
     """A caveat on what the rate means."""
     balance: Balance | None = None
     """Laws that the shares must obey."""
+    kinked = False
+    """Whether C_x may have kinks that `smoothed` can't find."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -122,6 +124,10 @@ class Pitfalls(ABC):
 
         With `pinned`, a kink that can move also adds the tangent planes on its two sides.
         """
+        return self
+
+    def softened(self, amount: float) -> Self:
+        """A nearby problem in which any sharp bends are rounded, by an amount from 0 to 1."""
         return self
 
     def listing(self, shortlist: Self) -> tuple[Self, Ints]:

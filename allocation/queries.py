@@ -124,7 +124,7 @@ class ChoiceQuery(OrderQuery):
 
     @abstractmethod
     def levels(self, merits: Floats, best: Flags) -> tuple[float, float]:
-        """Such an answer is wrong if an arm inside falls to one merit, or one outside rises to another."""
+        """The merits to which an arm inside can fall, or one outside rise, to make it wrong."""
 
     @abstractmethod
     def relaxed(self, node: Node) -> Partial:
@@ -178,7 +178,7 @@ class BestK(ChoiceQuery):
         return Partial(np.flatnonzero(node.inside), np.flatnonzero(node.outside))
 
     def cover(self, merits: Floats, order: Ints, most: int) -> Iterator[tuple[Partial, int]]:
-        """With the kth arm inside, one of the first k + 1 is outside. Else a later one is inside."""
+        """If the kth arm is in, one of the first k + 1 is out. If not, a later one is in."""
         kth, later = order[self.k - 1 : self.k], order[self.k :]
         first = np.delete(order[: self.k + 1], self.k - 1)
         first = first[self._holds(merits[kth], merits[first])]

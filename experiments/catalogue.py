@@ -38,7 +38,7 @@ BENCHMARKS = {
     "simulator-speed": "A simulated sample costs at most 20 random draws, in constant memory.",
     "big-files": "allocate takes ten million rows, or ten thousand arms, in its stride.",
     "structured-speed": "Linear and Bradley–Terry solves beat cvxpy, within 1 GB.",
-    "structured-sweep": "Random structured instances get a certificate in good time; flows converge.",
+    "structured-sweep": "Random structured instances are certified quickly; their flows converge.",
     "structured-sampling": "kkt-ids keeps its error and nears Γ* on every structured model.",
     "icpe-speed": "Training is 20 times as fast as a plain loop.",
 }

@@ -107,7 +107,7 @@ class Tree:
         """A lower bound on what some of the arms cost for each nat, whatever the node's answer."""
         if self.divergences is None:
             return 0.0
-        return float(np.where(self.cheapest(node, needs), *needs).sum(where=among))
+        return float(np.where(self.cheapest(node, needs), needs[0], needs[1]).sum(where=among))
 
     def children(self, node: Node, needs: Floats) -> list[Node]:
         """Put the undecided arm that needs the most on each side in turn."""

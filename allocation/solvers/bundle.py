@@ -18,12 +18,12 @@ from allocation.interface import Floats, Pitfalls
 
 STIFFNESS = 1e-5, 1e3  # the range of ρ. Below it, rounding in the multipliers spoils the step
 LEAST_SHARE = 1e-15  # of the cost
-IDLE_STEPS = 20  # a cut with no weight is dropped after this many, or as many as there are actions
+LAST_STEPS = 20  # to wait for the gap to halve, once it is within the tolerance
 WORK = 2e9  # steps times actions³, which takes about ten seconds
 
 
 def most_steps(actions: int) -> int:
-    """Three times what random kinked problems need, or 0 if so many actions are beyond the method."""
+    """Three times what random kinked problems need, or 0 if there are too many actions."""
     steps = min(300 + 60 * actions, int(WORK / actions**3))
     return steps if steps > actions else 0
 
@@ -69,16 +69,17 @@ def solve(
             if balance is not None:
                 mixed = balance.reduced(mixed[None], best.p / costs)[0]
             if (upper := upper_bound(mixed, costs, min_share)) < best.upper:
-                best = best._replace(upper=upper, mu=np.bincount(owners, weights, count))
+                mu = np.bincount(owners, weights, count).astype(float)
+                best = best._replace(upper=upper, mu=mu)
         gap = best.upper / best.gamma - 1
         mark, waited = (gap, 0) if gap < mark / 2 else (mark, waited + 1)
-        patience = IDLE_STEPS if gap <= tol else 100 + 10 * size
+        patience = LAST_STEPS if gap <= tol else 100 + 10 * size
         if gap <= tol / 10 or best.upper < to_beat or waited > patience:
             break
-        promised = max(-(costs @ move) / (costs @ best.p), 0.0)
+        promised = max(-float(costs @ move / (costs @ best.p)), 0.0)
         p = _feasible(pitfalls, np.maximum(best.p + move, best.p / 1000), costs, min_share)
         idle = np.where(weights > 0, 0, idle + 1)
-        kept = idle <= max(IDLE_STEPS, size)
+        kept = np.argsort(idle, kind="stable")[: 4 * size + 20]  # the most lately used
         cuts, owners, idle = cuts[kept], owners[kept], idle[kept]
     return best
 

@@ -32,14 +32,9 @@ class Pace(NamedTuple):
     """The others are slower, but full steps can cycle across a kink or a sharp bend in C_x."""
 
 
-# A stall slows the next run.
-PACES = (
-    Pace(0.0, 1e-4, 15),
-    Pace(0.1, 1e-2, 30),
-    Pace(0.0, 0.1, 0, "bundle"),
-    Pace(0.4, 0.1, 60),
-    Pace(0.1, 1e-2, 60, "line search"),
-)
+BOLD, WARY, SLOW = Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60)
+SEARCHING, BUNDLE = Pace(0.1, 1e-2, 60, "line search"), Pace(0.0, 0.1, 0, "bundle")
+FEW_ACTIONS = 20  # up to which the bundle method was measured to be the quickest past a stall
 ROUGH, ROUGH_GAP = Pace(0.0, 0.05, 15), 0.02
 WARM, WARM_MARGIN = Pace(0.02, 1e-4, 8), 0.03  # the slack at a warm start, in place of a half
 PROMISING = 0.8  # an action is added with those that beat the rate if it has this share of it
@@ -55,7 +50,7 @@ def solve(
         free = solve(pitfalls, costs, 0.0, tol, to_beat)
         if free.upper < to_beat or (free.gap <= tol and free.p.min() >= min_share):
             return free
-    shortlist, paces = pitfalls.shortlist(), list(PACES)
+    shortlist, paces = pitfalls.shortlist(), [BOLD]
     actions = None if min_share else shortlist.first_actions()
     if actions is not None:
         shortlist, actions = _survey(pitfalls, shortlist, actions, costs, to_beat)
@@ -77,10 +72,21 @@ def solve(
             if revised is shortlist:
                 revised = revised.smoothed(last, pinned=True)
         if revised is shortlist and not grown:
-            if paces.pop(0) != PACES[0] and min(each.gap for each in results) <= tol:
+            if paces.pop(0) == BOLD:
+                paces = _fallbacks(pitfalls)
+            elif min(each.gap for each in results) <= tol:
                 break  # what is left is rounding, and not worth the slower runs
         shortlist = revised
     return min(results, key=lambda result: result.gap)
+
+
+def _fallbacks(pitfalls: Pitfalls) -> list[Pace]:
+    """What to try, in turn, once bold steps have stalled."""
+    if pitfalls.actions <= FEW_ACTIONS or pitfalls.kinked:
+        return [WARY, BUNDLE, SLOW, SEARCHING]
+    if pitfalls.softened(1.0) is not pitfalls:
+        return [WARY, SEARCHING, BUNDLE]
+    return [WARY, SLOW, SEARCHING, BUNDLE]
 
 
 def estimate(pitfalls: Pitfalls, costs: Floats, min_share: float, to_beat: float) -> Certified:
@@ -183,8 +189,14 @@ def _iterates(
     if pace.method == "line search":
         yield form.feasible(at, start), dual[n : n + count]  # the search may never settle
         settings = pace.caution, goal, 2 * ITERATIONS
-        for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, *settings):
-            yield form.feasible(at, w), nu[:count]
+        exact = form.pitfalls
+
+        def soften(gap: float) -> None:
+            form.pitfalls = exact.softened(min(gap, 1.0))
+
+        for at, w, nu in newton.barrier_path(form.evaluate, soften, form.costs, start, *settings):
+            if form.pitfalls is exact:
+                yield form.feasible(at, w), nu[:count]
         return
     step, lowest = _compiled_step if isinstance(at, SparseEvaluation) else newton.step, 1.0
     for _ in range(ITERATIONS):

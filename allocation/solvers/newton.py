@@ -15,7 +15,8 @@ import numpy as np
 from allocation.compiled import formula, generic
 from allocation.interface import Evaluation, Floats
 
-CENTRING_STEPS = 40  # that `barrier_path` may take for one τ. Under ten is usual
+CENTRING_STEPS = 60  # that `barrier_path` may take for one τ. Under twenty is usual
+KEPT = 0.1  # the least share of a slack that such a step leaves. 0.3 and 0.6 took more steps
 
 
 @generic
@@ -120,6 +121,7 @@ def _room(point: Floats, direction: Floats) -> float:
 
 def barrier_path(
     evaluate: Callable[[Floats], Evaluation],
+    soften: Callable[[float], None],
     costs: Floats,
     w: Floats,
     shrink: float,
@@ -129,13 +131,20 @@ def barrier_path(
     """The same equations, with every product held at τ and a line search: slow, but it can't cycle.
 
     Each step lowers c·w − τ Σ log w − τ Σ log log C_x, which is convex. Near its minimum τ shrinks.
-    It yields the evaluation, the weights and ν.
+    It yields the evaluation, the weights and ν. `soften` is told each τ's gap, and may round the
+    bends of C_x by as much, so that the minimum stays quick to find.
     """
 
     def descent(at: Evaluation, w: Floats) -> Floats:
         return at.mix(tau / np.log(at.values) / at.values) + tau / w - costs
 
-    at = evaluate(w)
+    def restart(gap: float, w: Floats) -> tuple[Evaluation, Floats]:
+        soften(gap)
+        if (lowest := (at := evaluate(w)).values.min()) > 1:
+            return at, w
+        return evaluate(w := w * (1 + gap / 2) / lowest), w
+
+    at, w = restart(1.0, w)
     size = len(w) + len(at.values)
     tau, adrift = costs @ w / size, 0
     for _ in range(steps):
@@ -150,15 +159,20 @@ def barrier_path(
             yield at, w, tau / slacks * np.maximum(1 - at.along(move) / at.values / slacks, 0)
             if tau * size > goal * (costs @ w):
                 tau *= shrink
+                at, w = restart(float(tau * size / (costs @ w)), w)
                 continue
         low, high, start = 0.0, min(1.0, 0.99 * _room(w, move)), w
         length = high
         for _ in range(50):
             trial = evaluate(point := start + length * move)
-            left = move @ descent(trial, point) if trial.values.min() > 1 else -np.inf
+            # A step that used up a slack would leave the next ones creeping along the boundary.
+            inside = (trial.values - 1 > KEPT * np.expm1(slacks)).all()
+            left = move @ descent(trial, point) if inside else -np.inf
             if left >= -0.01 * slope:
                 at, w = trial, point
-                if left <= 0.01 * slope or length == high:
+                if left <= 0.3 * slope or length == high or high - low < 0.2 * low:
                     break
             low, high = (length, high) if left > 0 else (low, length)
             length = (low + high) / 2
+        else:
+            return  # on a kink, or on rounding

@@ -78,7 +78,7 @@ class Combined(Pitfalls):
         return min(lowest for lowest, _ in reviews), shortlist._each(lambda k, _: reviews[k][1])
 
     def choice(self) -> Choice | None:
-        """That of a lone part whose answer is ours. Its arms are no longer sampled one at a time."""
+        """That of a lone part whose answer is ours. Its arms are not sampled one at a time."""
         own = self.parts[0].choice() if self.answer is self.parts[0].answer else None
         return own and own._replace(divergences=None)
 

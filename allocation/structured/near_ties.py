@@ -1,7 +1,7 @@
 """Smooth stand-ins for a user's divergence, where rounding takes its digits.
 
-Near its mean, d(θ, θ + s) = s² g(s) for a smooth g. Fitted as a polynomial where d is still large, g keeps
-its accuracy however small s is. A noisy d would leave the solver searching for minutes.
+Near its mean, d(θ, θ + s) = s² g(s) for a smooth g. Fitted as a polynomial where d is still large,
+g keeps its accuracy however small s is. A noisy d would leave the solver searching for minutes.
 
 A formula whose terms nearly cancel, as they do at large means, is noisy everywhere. Differences
 would magnify that, so it gets a polynomial on each `tile` of the range.

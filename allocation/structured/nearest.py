@@ -8,7 +8,8 @@ import numpy as np
 
 from allocation.families import Family, reach
 from allocation.interface import Floats
-from allocation.structured.descent import ITERATIONS, descend
+from allocation.structured import planes
+from allocation.structured.descent import descend
 from allocation.structured.divergences import jets
 
 NEAREST_END = 1e-11  # the share of its way to an end of its range that a shift leaves, for rounding
@@ -63,7 +64,7 @@ class Nearest:
 
     def solve(self, weights: Floats) -> Projection:
         assert self.start is not None
-        if self.rows == len(self.sides) == 1 and self.room[0] < 0:
+        if self.rows == 1 and len(self.sides) and self.room[0] < 0:
             return self._across_plane(weights)
         self.weights, start = weights, self.start[None]
         self.forces: Floats | None = None
@@ -111,31 +112,14 @@ class Nearest:
         return step[None], np.array([stiffness @ step**2])
 
     def _across_plane(self, weights: Floats) -> Projection:
-        """Poisson counts and one inequality a·ϑ ≤ b, which leave one equation in its multiplier λ.
-
-        With r = a/w, the minimum has ϑ = θ/(1 + λr). Put λ = x/(1 + Rx) for R = max(−r, 0). Then
-        the shifts are −θrx/(1 + (R + r)x), and −a·shift is concave and rising in x. So Newton's
-        method climbs to the root from 0, and nothing cancels.
-        """
-        plane, gap = self.matrix[0], -self.room[0]
-        means = np.where(self.means > 0, self.means, 1e-30 * gap / abs(plane).max())
-        ratios = plane / weights
-        steepest = max(-ratios.min(), 0.0)
-        dampings, pulls, x = steepest + ratios, plane * ratios * means, 0.0
-        for _ in range(ITERATIONS):
-            shrinks = 1 / (1 + dampings * x)
-            if (short := gap - x * (pulls @ shrinks)) <= 1e-15 * gap:
-                break
-            x += short / (pulls @ shrinks**2)
-        points = means * (1 + steepest * x) * shrinks
-        near = points > means / 2  # where the shift has more digits than the point
-        steps = np.where(near, -means * ratios * x * shrinks, 0.0)
-        d, slopes, _ = jets(self.family, self.means, np.where(near, self.means, points), steps)
-        units = points / np.sqrt(weights * means)
-        return Projection(d, partial(self._root, plane[None], units, slopes))
+        cross = planes.poisson if len(self.sides) == 1 else planes.bernoulli
+        bases, steps, flexes = cross(self.means, self.matrix[0], -self.room[0], weights)
+        d, slopes, _ = jets(self.family, self.means, bases, steps)
+        units = np.sqrt(flexes / weights)
+        return Projection(d, partial(self._root, self.matrix[:1], units, slopes))
 
     def _root(self, faces: Floats, units: Floats, slopes: Floats) -> Floats:
-        """The slopes along each way to move within the faces, in units that have a curvature of 1."""
+        """The slopes along each way to move within the faces, in units with a curvature of 1."""
         along = np.linalg.qr((faces * units).T, mode="complete").Q[:, len(faces) :]
         return (slopes * units * self.involved)[:, None] * along
 

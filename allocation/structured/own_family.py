@@ -61,7 +61,7 @@ class GivenKL(NamedTuple):
         return math.inf, math.copysign(math.inf, shift), math.inf
 
     def _away(self, arm: int, mean: float, point: float, room: float) -> Jet:
-        """Outside the arm's patch: from a tile if the function is noisy, or else from differences."""
+        """Outside the arm's patch: from a tile if the function is noisy, else from differences."""
         if NOISY < self.patches[arm].error < ROUGHEST:
             radius = 2.0 ** math.floor(math.log2(min(abs(point - mean), room) / 4))
             key = arm, (centre := radius * round(point / radius)), radius

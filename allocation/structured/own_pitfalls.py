@@ -41,6 +41,8 @@ class CustomPitfalls(Structured):
 class FunctionPitfalls(Pitfalls):
     """The function sees only positive weights. Hessians come from differences of its gradients."""
 
+    kinked = True
+
     def __init__(self, rates: Rates, actions: int, answer: Answer) -> None:
         refuse_wide(actions)
         self.rates, self.actions, self.answer = rates, actions, answer

@@ -1,16 +1,21 @@
 """Pitfalls that are polyhedra of the means of independent arms."""
 
+import copy
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.evaluations import DenseEvaluation
+from allocation.families import reach
 from allocation.interface import Answer, Floats, Names, Objective, Pitfalls
 from allocation.models import Arms, Bernoulli, Gaussian, Poisson
 from allocation.structured.base import Words, floored
 from allocation.structured.nearest import Nearest, Polytope
+
+SOFTEST = 1e-7  # a bend that is still sharp at this amount is as good as a kink
 
 
 class Polytopes(Pitfalls):
@@ -32,7 +37,8 @@ class Polytopes(Pitfalls):
         if objective != "fixed-confidence" and not isinstance(arms, Gaussian):
             raise ValueError(f"this query supports objective={objective!r} only for Gaussian arms")
         self.actions, self.answer, self.words = arms.actions, answer, words
-        problems = [Nearest(arms.family(objective), arms.means, cell) for cell in cells]
+        self.family, self.means, self.cells = arms.family(objective), arms.means, cells
+        problems = [Nearest(self.family, self.means, cell) for cell in cells]
         self.places = [k for k, problem in enumerate(problems) if problem.start is not None]
         self.problems = [problems[k] for k in self.places]
 
@@ -45,6 +51,24 @@ class Polytopes(Pitfalls):
     def involved(self) -> Floats:
         """For each pitfall, a 1 for each arm in its inequalities."""
         return np.reshape([1.0 * each.involved for each in self.problems], (-1, self.actions))
+
+    def softened(self, amount: float) -> Self:
+        """Move the means, and the cells with them, away from the ends of their range.
+
+        A mean that is near an end has a nearly straight divergence on the long way from it. So
+        C_x bends sharply where it becomes cheaper to move another such mean instead.
+        """
+        low, high = reach(self.family, 0.5)
+        distances = np.minimum(self.means - low, high - self.means)
+        if amount < SOFTEST or not (move := amount * distances.max() / 10) > distances.min():
+            return self
+        moves = np.where(self.means - low < high - self.means, move, -move)
+        cells = (self.cells[k] for k in self.places)
+        soft = copy.copy(self)
+        soft.problems = [
+            Nearest(self.family, self.means + moves, Polytope(a, b + a @ moves)) for a, b in cells
+        ]
+        return self if any(problem.start is None for problem in soft.problems) else soft
 
     def evaluate(self, p: ArrayLike) -> DenseEvaluation:
         p = validation.weights(p, self.actions)

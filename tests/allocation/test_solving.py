@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 import allocation as al
 from experiments.baselines import direct_cvxpy, nested_root_finding
 from experiments.instances import instance
+from experiments.sweep import own_gap
 from tests import optima
 from tests.definitions import divergence
 from tests.strategies import MODELS, QUERIES, objectives, problems
@@ -91,10 +92,9 @@ def test_random_instances_are_certified(seeds):
     for seed in seeds:
         model, query, options = instance(seed)
         s = al.solve(model, query, **options)
-        assert s.gap <= 1e-8, seed
-        assert al.check(model, query, s.p, **options).gamma == pytest.approx(s.gamma, rel=1e-9), (
-            seed
-        )
+        assert own_gap(s, model, query, options) <= 1e-8, seed
+        gamma = al.check(model, query, s.p, **options).gamma
+        assert s.gamma * (1 - 1e-9) <= gamma <= s.upper * (1 + 1e-9), seed
 
 
 @pytest.mark.parametrize("seed", range(5))

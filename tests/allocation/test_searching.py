@@ -35,7 +35,7 @@ def assert_searched(model, query, arms, rng):
     assert best * (1 - 1e-10) <= s.upper <= s.gamma * (1 + 1e-8)
 
     p = rng.dirichlet(np.ones(model.actions))
-    judged = al.check(model, query, p)
+    judged = al.check(model, query, p, costs=np.ones(model.actions))
     assert judged.gamma == pytest.approx(max(each.pitfalls.rate(p) for each in every), rel=1e-7)
 
 

@@ -137,6 +137,6 @@ def test_a_solve_that_cannot_converge_gives_up():
         calls.append(p)
         return (p * [1, 2]).min(), (1 + 5e-8) * np.diag([1, 2])[(p * [1, 2]).argmin()]
 
-    with pytest.raises(al.ConvergenceError, match="only known to lie between 0.6666"):
+    with pytest.raises(al.ConvergenceError, match=r"only known to lie between 0\.6666"):
         al.solve(al.CustomPitfalls(rates, 2))
     assert len(calls) < 5000

@@ -166,7 +166,7 @@ def _run(
         if gap < best_gap or upper < to_beat:
             best, best_gap = Certified(gamma, upper, at.p, mu, pitfalls), gap
         mark, waited = (gap, 0) if gap < mark / 2 else (mark, waited + 1)
-        patience = 2 if best_gap <= tol / 10 else pace.patience
+        patience = 2 if best_gap <= (tol if pace == SEARCHING else tol / 10) else pace.patience
         if gap <= tol * min(10 * pace.goal, 0.5) or upper < to_beat or waited >= patience:
             break
     return best._replace(p=best.p / best.p.sum()), last

@@ -63,13 +63,9 @@ def check(
     if easiest.balance is not None:
         p = easiest.balance.settled(p)
     suited = FixedSearch(problem, p).run()
-    if optimal.note or suited.note:
+    if note := UNSURE if optimal.note or suited.note else "":
         suited.offer(easiest)
-    rate, pitfalls, note = (
-        suited.rate,
-        suited.pitfalls,
-        UNSURE if optimal.note or suited.note else "",
-    )
+    rate, pitfalls = suited.rate, suited.pitfalls
     gamma = rate / float(problem.costs @ p)
     if gamma == math.inf:
         return Check(gamma, 1.0, 0.0, 0.0, 0.0, pitfalls.answer, [])

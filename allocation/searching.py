@@ -255,10 +255,8 @@ class _Branching:
         right = tree.settled(Node(likeliest, ~likeliest)) is not None
         self._try(likeliest if right else tree.best_arms(node))
         for child in tree.children(node, needs):
-            yield (
-                min(bound, search.capped(decided, tree.least_cost(child, needs, undecided))),
-                child,
-            )
+            rest = tree.least_cost(child, needs, undecided)
+            yield min(bound, search.capped(decided, rest)), child
 
     def _relaxed(self, node: Node) -> float:
         """A bound from the pitfalls among the arms that are decided."""

@@ -76,6 +76,8 @@ def solve(
                 paces = _fallbacks(pitfalls)
             elif min(each.gap for each in results) <= tol:
                 break  # what is left is rounding, and not worth the slower runs
+            if paces[:1] == [BUNDLE] and pitfalls.kinked:
+                revised = pitfalls  # it needs no smooth pieces, of which some may be missing
         shortlist = revised
     return min(results, key=lambda result: result.gap)
 

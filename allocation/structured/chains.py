@@ -80,7 +80,7 @@ class Crossings(HalfSpaces):
     pitfall. A shortlist has a row for each way, with the one start that leads to it.
     """
 
-    most, renewals = 1_000, 0
+    most, renewals, kinked = 1_000, 0, True
 
     def __init__(self, model: MarkovChains, query: Query, answer: Answer) -> None:
         super().__init__(query, model.means, answer)

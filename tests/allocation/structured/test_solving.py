@@ -71,6 +71,7 @@ def test_random_instances_are_certified(kind, seed):
         ("contextual", 222),  # a count that is always 0
         ("chains", 186),  # a chain with a tiny share is pushed onto one cycle
         ("chains", 41),  # two local minima tie at the optimum
+        ("chains", 30078),  # the pieces miss a local minimum
         ("own family", 0),
     ],
 )

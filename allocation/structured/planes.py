@@ -37,7 +37,7 @@ def poisson(means: Floats, plane: Floats, gap: float, weights: Floats) -> Crossi
         shrinks = 1 / (1 + dampings * x)
         if (short := gap - x * (pulls @ shrinks)) <= ACCURACY * gap:
             break
-        x += short / (pulls @ shrinks**2)
+        x += float(short / (pulls @ shrinks**2))
     points = padded * (1 + steepest * x) * shrinks
     near = points > padded / 2
     steps = np.where(near, -padded * ratios * x * shrinks, 0.0)

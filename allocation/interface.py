@@ -7,12 +7,16 @@ and gives `Observations`, which estimate it and weigh the `Evidence`.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from allocation.balance import Balance
+
+if TYPE_CHECKING:
+    from allocation.arms.choices import Choice
+    from allocation.searching import Search
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -69,6 +73,8 @@ class Pitfalls(ABC):
     """A caveat on what the rate means."""
     balance: Balance | None = None
     """Laws that the shares must obey."""
+    kinked = False
+    """Whether C_x may have kinks that `smoothed` can't find."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -97,6 +103,14 @@ class Pitfalls(ABC):
         """Given the shortlist's solution and its rate there, return Γ(p) and a fuller shortlist."""
         return rate, shortlist
 
+    def choice(self) -> "Choice | None":
+        """If the answer is k arms and other k would be right too, what is needed to search them."""
+        return None
+
+    def traded(self, answer: Answer, p: Floats) -> Floats | None:
+        """If it helps, a start for the solver, from the optimal shares of another right answer."""
+        return None
+
     def first_actions(self) -> Ints | None:
         """If most actions will get no share, some that are enough to rule out every pitfall."""
         return None
@@ -110,6 +124,10 @@ class Pitfalls(ABC):
 
         With `pinned`, a kink that can move also adds the tangent planes on its two sides.
         """
+        return self
+
+    def softened(self, amount: float) -> Self:
+        """A nearby problem in which any sharp bends are rounded, by an amount from 0 to 1."""
         return self
 
     def listing(self, shortlist: Self) -> tuple[Self, Ints]:
@@ -229,6 +247,25 @@ class Model(ABC):
     def contenders(self, query: Any, objective: Objective, costs: Floats) -> Iterator[Pitfalls]:
         """As `pitfalls`, less any answer that is known not to be the easiest."""
         return self.pitfalls(query, objective)
+
+    def search(self, search: "Search") -> None:
+        """Find the easiest right answer. A model of separate parts may search each by itself."""
+        search.explore()
+
+    def most_solves(self, arms: int) -> int:
+        """How many solves a search among the ways to choose some arms may make.
+
+        This finishes random problems of a dozen arms, and wastes little on those far beyond reach.
+        """
+        return 40_000 // arms**2
+
+    def traits(self, objective: Objective) -> Sequence[Floats] | None:
+        """If the actions are independent arms, what tells them apart besides their means.
+
+        Where two agree in each of these, the one whose mean is further from a level must have the
+        larger divergence from it. None promises nothing.
+        """
+        return None
 
     def is_right(self, query: Any, answer: Any) -> bool:
         """Whether an experiment that ended on this answer was right."""

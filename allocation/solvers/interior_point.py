@@ -6,7 +6,7 @@ bring every C_x to 1. That is a smooth convex problem, and its multipliers are Î
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from allocation.certificate import Certified, relative_gap, upper_bound
 from allocation.compiled import kernel
 from allocation.evaluations import DenseEvaluation, SparseEvaluation, lawful
 from allocation.interface import Evaluation, Floats, Ints, Pitfalls
-from allocation.solvers import newton
+from allocation.solvers import bundle, newton
 
 ROUNDS = 200
 ITERATIONS = 300
@@ -28,13 +28,15 @@ class Pace(NamedTuple):
     """The gap to head for, as a share of the tolerance."""
     patience: int
     """How many iterations may pass without halving the gap."""
-    searches: bool = False
-    """Whether to search along each step, as full steps can cycle across a sharp bend in C_x."""
+    method: Literal["full steps", "bundle", "line search"] = "full steps"
+    """The others are slower, but full steps can cycle across a kink or a sharp bend in C_x."""
 
 
-# A stall slows the next run.
-PACES = (Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60), Pace(0.1, 1e-2, 60, True))
+BOLD, WARY, SLOW = Pace(0.0, 1e-4, 15), Pace(0.1, 1e-2, 30), Pace(0.4, 0.1, 60)
+SEARCHING, BUNDLE = Pace(0.1, 1e-2, 60, "line search"), Pace(0.0, 0.1, 0, "bundle")
+FEW_ACTIONS = 20  # up to which the bundle method was measured to be the quickest past a stall
 ROUGH, ROUGH_GAP = Pace(0.0, 0.05, 15), 0.02
+WARM, WARM_MARGIN = Pace(0.02, 1e-4, 8), 0.03  # the slack at a warm start, in place of a half
 PROMISING = 0.8  # an action is added with those that beat the rate if it has this share of it
 
 
@@ -48,7 +50,7 @@ def solve(
         free = solve(pitfalls, costs, 0.0, tol, to_beat)
         if free.upper < to_beat or (free.gap <= tol and free.p.min() >= min_share):
             return free
-    shortlist, paces = pitfalls.shortlist(), list(PACES)
+    shortlist, paces = pitfalls.shortlist(), [BOLD]
     actions = None if min_share else shortlist.first_actions()
     if actions is not None:
         shortlist, actions = _survey(pitfalls, shortlist, actions, costs, to_beat)
@@ -70,9 +72,38 @@ def solve(
             if revised is shortlist:
                 revised = revised.smoothed(last, pinned=True)
         if revised is shortlist and not grown:
-            del paces[0]
+            if paces.pop(0) == BOLD:
+                paces = _fallbacks(pitfalls)
+            elif min(each.gap for each in results) <= tol:
+                break  # what is left is rounding, and not worth the slower runs
+            if paces[:1] == [BUNDLE] and pitfalls.kinked:
+                revised = pitfalls  # it needs no smooth pieces, of which some may be missing
         shortlist = revised
     return min(results, key=lambda result: result.gap)
+
+
+def _fallbacks(pitfalls: Pitfalls) -> list[Pace]:
+    """What to try, in turn, once bold steps have stalled."""
+    if pitfalls.actions <= FEW_ACTIONS or pitfalls.kinked:
+        return [WARY, BUNDLE, SLOW, SEARCHING]
+    if pitfalls.softened(1.0) is not pitfalls:
+        return [WARY, SEARCHING, BUNDLE]
+    return [WARY, SLOW, SEARCHING, BUNDLE]
+
+
+def estimate(pitfalls: Pitfalls, costs: Floats, min_share: float, to_beat: float) -> Certified:
+    """Bounds from one quick run, which is often enough to compare the rate with `to_beat`."""
+    shortlist = pitfalls.shortlist()
+    if shortlist is not pitfalls or pitfalls.first_actions() is not None:
+        return solve(pitfalls, costs, min_share, ROUGH_GAP, to_beat)
+    return _run(pitfalls, costs, min_share, ROUGH, ROUGH_GAP, to_beat)[0]
+
+
+def resume(
+    pitfalls: Pitfalls, costs: Floats, min_share: float, tol: float, to_beat: float, near: Floats
+) -> Certified:
+    """One run from shares `near` the optimum. It takes few steps, or gives up after few."""
+    return _run(pitfalls, costs, min_share, WARM, tol, to_beat, near)[0]
 
 
 def _survey(
@@ -110,45 +141,64 @@ def _run_among(
 
 
 def _run(
-    pitfalls: Pitfalls, costs: Floats, min_share: float, pace: Pace, tol: float, to_beat: float
+    pitfalls: Pitfalls,
+    costs: Floats,
+    min_share: float,
+    pace: Pace,
+    tol: float,
+    to_beat: float,
+    near: Floats | None = None,
 ) -> tuple[Certified, Floats]:
     """Solve for fixed pitfalls. Return the iterate with the smallest gap, and the last weights."""
     count, equal = len(pitfalls), np.full(len(costs), 1 / len(costs))
     if count == 0:
         return Certified(math.inf, math.inf, equal, np.zeros(0), pitfalls), equal
+    if pace.method == "bundle":
+        start = _spread(pitfalls.guess(), costs)
+        return (best := bundle.solve(pitfalls, costs, min_share, tol, to_beat, start)), best.p
     form = _Floored(pitfalls, costs, min_share) if min_share else _Plain(pitfalls, costs)
     if pitfalls.balance is not None:
         form = _Balanced(pitfalls, costs, pitfalls.balance)
     best = Certified(0.0, math.inf, equal, np.zeros(count), pitfalls)
-    best_gap, mark, waited = math.inf, math.inf, 0
-    for at, nu in _iterates(form, pace, pace.goal * tol):
+    best_gap, mark, waited, last = math.inf, math.inf, 0, equal
+    for at, nu in _iterates(form, pace, pace.goal * tol, near):
         bounds = _compiled_bounds if isinstance(at, SparseEvaluation) else _bounds
         gamma, upper, mu = bounds(at, nu, costs, min_share)
-        gap = relative_gap(gamma, upper)
+        gap, last = relative_gap(gamma, upper), at.p
         if gap < best_gap or upper < to_beat:
             best, best_gap = Certified(gamma, upper, at.p, mu, pitfalls), gap
         mark, waited = (gap, 0) if gap < mark / 2 else (mark, waited + 1)
-        patience = 2 if best_gap <= tol / 10 else pace.patience
+        patience = 2 if best_gap <= (tol if pace == SEARCHING else tol / 10) else pace.patience
         if gap <= tol * min(10 * pace.goal, 0.5) or upper < to_beat or waited >= patience:
             break
-    return best._replace(p=best.p / best.p.sum()), at.p
+    return best._replace(p=best.p / best.p.sum()), last
 
 
 def _iterates(
-    form: "_Plain | _Floored", pace: Pace, goal: float
+    form: "_Plain | _Floored", pace: Pace, goal: float, near: Floats | None
 ) -> Iterator[tuple[Evaluation, Floats]]:
     """The pitfalls at feasible shares, and their multipliers, after each step."""
     n, count = len(form.costs), len(form.pitfalls)
-    start = form.start()
-    start *= 1.5 / form.evaluate(start).values[:count].min()
+    start, margin = form.start(), 0.5
+    if near is not None:
+        start, margin = form.toward(near, start), WARM_MARGIN
+    start *= (1 + margin) / form.evaluate(start).values[:count].min()
+    if not np.isfinite(start).all():
+        return
     at = form.evaluate(start)
     primal = np.concatenate([start, np.log(at.values)])
-    dual = form.costs @ start / len(primal) / primal  # so that all the products are equal
-    if pace.searches:
+    dual = 2 * margin * (form.costs @ start) / len(primal) / primal  # all the products are equal
+    if pace.method == "line search":
         yield form.feasible(at, start), dual[n : n + count]  # the search may never settle
         settings = pace.caution, goal, 2 * ITERATIONS
-        for at, w, nu in newton.barrier_path(form.evaluate, form.costs, start, *settings):
-            yield form.feasible(at, w), nu[:count]
+        exact = form.pitfalls
+
+        def soften(gap: float) -> None:
+            form.pitfalls = exact.softened(min(gap, 1.0))
+
+        for at, w, nu in newton.barrier_path(form.evaluate, soften, form.costs, start, *settings):
+            if form.pitfalls is exact:
+                yield form.feasible(at, w), nu[:count]
         return
     step, lowest = _compiled_step if isinstance(at, SparseEvaluation) else newton.step, 1.0
     for _ in range(ITERATIONS):
@@ -202,6 +252,10 @@ class _Plain:
     def start(self) -> Floats:
         return _spread(self.pitfalls.guess(), self.costs)
 
+    def toward(self, p: Floats, start: Floats) -> Floats:
+        """Variables that are nearly the shares p, but keep a little of the usual `start`."""
+        return p / (self.costs @ p) + WARM_MARGIN * start / (self.costs @ start)
+
     def evaluate(self, w: Floats) -> Evaluation:
         return self.pitfalls.evaluate(w)
 
@@ -241,12 +295,18 @@ class _Floored:
         z = _spread(self.pitfalls.guess(), self.costs[:-1] + self.ratio * self.costs[-1])
         return np.append(z, 2 * self.ratio * z.sum())
 
+    def toward(self, p: Floats, start: Floats) -> Floats:
+        z = p - p.min() + WARM_MARGIN * start[:-1] / start[:-1].sum()
+        return np.append(z, (1 + WARM_MARGIN) * self.ratio * z.sum())
+
     def evaluate(self, variables: Floats) -> Evaluation:
         z, floor = variables[:-1], variables[-1]
         height = floor / (self.ratio * z.sum())
         gradient = np.append(np.full(len(z), -height / z.sum()), height / floor)
-        return self.pitfalls.evaluate(z + floor).lifted(height, gradient)
+        self.last = self.pitfalls.evaluate(z + floor)
+        return self.last.lifted(height, gradient)
 
     def feasible(self, at: Evaluation, variables: Floats) -> Evaluation:
         z = variables[:-1]
-        return self.pitfalls.evaluate(z + max(variables[-1], self.ratio * z.sum()))
+        w = z + max(variables[-1], self.ratio * z.sum())
+        return self.last if np.array_equal(w, self.last.p) else self.pitfalls.evaluate(w)

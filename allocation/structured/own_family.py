@@ -1,7 +1,7 @@
 """Independent arms from a family that is given by its divergence."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from allocation import validation
 from allocation.families import Jet
-from allocation.interface import Floats
+from allocation.interface import Floats, Objective
 from allocation.structured.base import shaped
-from allocation.structured.near_ties import Patch, patch
+from allocation.structured.divergences import jets
+from allocation.structured.near_ties import NOISY, Patch, patch, tile
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 
 Divergence = Callable[[float, float], float]
@@ -19,6 +20,7 @@ Sampler = Callable[[float, np.random.Generator], float]
 
 ANY = validation.Range(-math.inf, math.inf, "numbers")
 ROUGHEST = 1e-6  # the relative error that a divergence may have between near means
+EDGE = 1e-12  # this near a bound, for its distance from the mean, a formula may fail by rounding
 EPOCH = 1.2  # the growth in an arm's count over which its threshold stays the same
 
 
@@ -32,6 +34,10 @@ class GivenKL(NamedTuple):
     """The size of the gaps between means."""
     patches: list[Patch]
     """What stands in for the function near each arm's mean."""
+    tiles: dict[tuple[int, float, float], Patch]
+    """The same elsewhere, by arm, centre and radius. They are fitted when first needed."""
+    curvatures: dict[tuple[int, float, float], float]
+    """Each `least_curvature` so far: the search for a level meets the same intervals at any p."""
 
     @staticmethod
     def interpreted() -> None:
@@ -42,14 +48,28 @@ class GivenKL(NamedTuple):
         if abs(shift) < self.patches[arm].radius:
             return self.patches[arm].jet(shift)
         room = min(point - self.low, self.high - point)
-        if room <= 0:
-            return (
-                (0.0, 0.0, 0.0)
-                if shift == 0
-                else (math.inf, math.copysign(math.inf, shift), math.inf)
-            )
-        h = 2e-3 * min(max(abs(shift), self.unit), room)
-        a, b, value, c, d = (float(self.function(float(mean), point + k * h)) for k in range(-2, 3))
+        try:
+            if room > 0 and math.isfinite((jet := self._away(arm, float(mean), point, room))[1]):
+                return jet
+        except (ValueError, ArithmeticError):
+            if room > EDGE * abs(shift):
+                raise
+        if shift == 0:
+            return 0.0, 0.0, 0.0
+        if room > EDGE * abs(shift):
+            return jet
+        return math.inf, math.copysign(math.inf, shift), math.inf
+
+    def _away(self, arm: int, mean: float, point: float, room: float) -> Jet:
+        """Outside the arm's patch: from a tile if the function is noisy, else from differences."""
+        if NOISY < self.patches[arm].error < ROUGHEST:
+            radius = 2.0 ** math.floor(math.log2(min(abs(point - mean), room) / 4))
+            key = arm, (centre := radius * round(point / radius)), radius
+            if key not in self.tiles:
+                self.tiles[key] = tile(self.function, mean, centre, radius)
+            return self.tiles[key].jet(point - centre)
+        h = 2e-3 * min(max(abs(point - mean), self.unit), room)
+        a, b, value, c, d = (float(self.function(mean, point + k * h)) for k in range(-2, 3))
         return max(value, 0.0), (8 * (c - b) - (d - a)) / 12 / h, (b - 2 * value + c) / h / h
 
     def reach(self, mean: float) -> tuple[float, float]:
@@ -57,10 +77,11 @@ class GivenKL(NamedTuple):
 
     def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
         """The least at five points, less a tenth."""
-        least = min(
-            self.divergence(arm, mean, mean, shift)[2] for shift in np.linspace(low, high, 5)
-        )
-        return least * (0.9 if least > 0 else 1.1)
+        if (key := (arm, low, high)) not in self.curvatures:
+            shifts = np.linspace(low, high, 5).tolist()
+            least = min(self.divergence(arm, mean, mean, shift)[2] for shift in shifts)
+            self.curvatures[key] = least * (0.9 if least > 0 else 1.1)
+        return self.curvatures[key]
 
 
 class CustomFamily(ProfiledArms):
@@ -85,7 +106,7 @@ class CustomFamily(ProfiledArms):
         levels, self.sampler = np.unique(self.means), draw
         unit = float(np.diff(levels).min(initial=abs(levels).max() or 1.0))
         patches = [patch(divergence, m, unit, min(m - low, high - m)) for m in self.means.tolist()]
-        self.family = GivenKL(divergence, low, high, unit, patches)
+        self.family = GivenKL(divergence, low, high, unit, patches, {}, {})
 
     def pitfalls(self, query: Any, objective: Any) -> Any:
         family = self.family
@@ -104,6 +125,17 @@ class CustomFamily(ProfiledArms):
                     f"{mean:g}: write it with log1p or expm1 of the difference, to keep more digits"
                 )
         return super().pitfalls(query, objective)
+
+    def traits(self, objective: Objective) -> Sequence[Floats] | None:
+        """Nothing tells the arms apart, if at five levels the further mean is seen to pay more."""
+        order = np.argsort(self.means)
+        for level in np.linspace(self.means.min(), self.means.max(), 5):
+            values = jets(self.family, self.means, level)[0][order]
+            sides = np.sign(self.means[order] - level)
+            slopes = (np.diff(values) * sides[1:])[sides[1:] == sides[:-1]]
+            if (slopes < -ROUGHEST * values.max()).any():
+                return None
+        return ()
 
     def draw(self, action: int, rng: np.random.Generator) -> float:
         if self.sampler is None:

@@ -88,13 +88,10 @@ class Arms(Model):
     def contenders(
         self, query: Query | None, objective: Objective, costs: Floats
     ) -> Iterator[ArmPitfalls]:
-        if _redefined(as_query(query)):  # nothing is known of its symmetries
+        if type(query) is not BestArm:  # nothing is known of a subclass's symmetries
             yield from self.pitfalls(query, objective)
             return
         # Of two arms with one noise and cost, the better is the easier answer: swap their shares.
-        if not isinstance(query, BestArm):
-            yield from self.pitfalls(query, objective)
-            return
         seen, traits = set(), (costs, *self.traits(objective))
         for pitfalls in self.pitfalls(query, objective):
             if (own := tuple(trait[pitfalls.answer] for trait in traits)) not in seen:
@@ -202,7 +199,7 @@ def as_query(query: Any) -> Query:
     return query
 
 
-_DEFINITION = ("answers", "shape", "statements", "ranked", "split", "read", "lead")
+_DEFINITION = ("table", "answers", "shape", "statements", "ranked", "split", "read", "lead")
 
 
 def as_built_in(query: Any) -> Query:
@@ -223,8 +220,6 @@ def as_built_in(query: Any) -> Query:
 def _redefined(query: Query) -> str | None:
     """The first part of its definition that a subclass has changed."""
     kind = type(query)
-    if kind.table is not Query.table:
-        return "table"
     if kind.__module__.startswith("allocation."):
         return None
     own = [base for base in kind.__mro__ if not base.__module__.startswith("allocation.")]

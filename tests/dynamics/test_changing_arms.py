@@ -1,8 +1,8 @@
 """New, failing and dropped arms."""
 
 import itertools
-from types import SimpleNamespace
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest

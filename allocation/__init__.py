@@ -7,12 +7,12 @@ array([0.417, 0.39 , 0.136, 0.057])
 
 from typing import TYPE_CHECKING, Any
 
-from allocation.checking import Check, check
-from allocation.errors import ConvergenceError, TieError
-from allocation.evaluations import DenseEvaluation
-from allocation.interface import Evaluation, Evidence, Model, Observations, Pitfalls
-from allocation.models import Bernoulli, Exponential, Gaussian, GaussianUnknownSd, Poisson
-from allocation.queries import (
+from allocation.arms.models import Bernoulli, Exponential, Gaussian, GaussianUnknownSd, Poisson
+from allocation.arms.verdicts import evidence, intervals
+from allocation.core.errors import ConvergenceError, TieError
+from allocation.core.evaluations import DenseEvaluation
+from allocation.core.interface import Evaluation, Evidence, Model, Observations, Pitfalls
+from allocation.queries.builtin import (
     AllGood,
     AnyBelow,
     BeatsControl,
@@ -24,10 +24,10 @@ from allocation.queries import (
     Subset,
     Threshold,
 )
-from allocation.sensitivity import sensitivity
-from allocation.solution import Solution
-from allocation.solving import pitfalls, solve
-from allocation.stopping.verdicts import evidence, intervals
+from allocation.solvers.checking import Check, check
+from allocation.solvers.sensitivity import sensitivity
+from allocation.solvers.solution import Solution
+from allocation.solvers.solving import pitfalls, solve
 from allocation.structured import (
     MDP,
     NONE_FEASIBLE,

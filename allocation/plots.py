@@ -15,7 +15,7 @@ from matplotlib.ticker import LogLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 import allocation as al
-from allocation.interface import Floats
+from allocation.core.interface import Floats
 from allocation.style import ACCENT, GREY, MAIN, SHADES, save
 
 Names = Sequence[str] | None

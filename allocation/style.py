@@ -14,7 +14,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from allocation.storage import replacing
+from allocation.core.storage import replacing
 
 Width = Literal["single", "double"]
 

@@ -5,18 +5,18 @@
 'stalls 20% below Γ*'
 """
 
-from dynamics.experiment import Experiment
-from dynamics.flows import Flow, Switch, flow
-from dynamics.games import Game
-from dynamics.integration import IntegrationError
-from dynamics.lyapunov import Diagnosis
-from dynamics.posterior import log_posterior_error
-from dynamics.rest import Rest
-from dynamics.sampling.custom import State
-from dynamics.search import Counterexample, counterexample
-from dynamics.simulation import Simulation
-from dynamics.simulator import simulate
-from dynamics.sweeps import Sweep, sweep
+from dynamics.flows.flow import Flow, Switch, flow
+from dynamics.flows.games import Game
+from dynamics.flows.integration import IntegrationError
+from dynamics.flows.lyapunov import Diagnosis
+from dynamics.flows.rest import Rest
+from dynamics.flows.search import Counterexample, counterexample
+from dynamics.live.experiment import Experiment
+from dynamics.rules.custom import State
+from dynamics.simulation.posterior import log_posterior_error
+from dynamics.simulation.results import Simulation
+from dynamics.simulation.simulator import simulate
+from dynamics.simulation.sweeps import Sweep, sweep
 
 __all__ = [
     "Counterexample",

@@ -1,5 +1,6 @@
-"""Every experiment, with its claim. `flow-speed` is the module `flow_speed`."""
+"""Every experiment, with its claim. `flow-speed` is the module `flow_speed`, in any folder."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -52,3 +53,9 @@ GROUPS = {
     "benchmarks": Group("speed, memory and reliability, for an idle Linux machine", BENCHMARKS),
     "from-files": Group("these need the data files that docs/planning.md names", FROM_FILES),
 }
+
+
+def module_of(name: str) -> str:
+    stem = name.replace("-", "_")
+    folders = [path.parent.name for path in Path(__file__).parent.glob(f"*/{stem}.py")]
+    return ".".join(["experiments", *folders, stem])

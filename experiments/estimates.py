@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from dynamics.simulation import Estimate, average
+from dynamics.simulation.results import Estimate, average
 
 
 def mean(values: ArrayLike) -> Estimate:

@@ -12,14 +12,14 @@ This is In-Context Pure Exploration (Russo, Welch and Pacchiano, arXiv 2506.0187
 """
 
 import learned.requirements  # noqa: F401 (first, to name the extra if torch is missing)
-from learned.agent import Agent, load, presets, pretrained
-from learned.calibration import Calibration, Frontier
+from learned.agent.agent import Agent, load, presets, pretrained
+from learned.agent.calibration import Calibration, Frontier
+from learned.agent.evaluation import Evaluation
+from learned.agent.fixed import best_fixed
+from learned.agent.live import Exploration
 from learned.comparison.comparing import compare
+from learned.comparison.hybrid import Hybrid
 from learned.comparison.results import Comparison, Performance
-from learned.evaluation import Evaluation
-from learned.fixed import best_fixed
-from learned.hybrid import Hybrid
-from learned.live import Exploration
 from learned.settings import Settings
 from learned.tasks.bandits import BernoulliBandit, GaussianBandit, GraphBandit, MagicArm
 from learned.tasks.digits import Digits
@@ -27,7 +27,7 @@ from learned.tasks.interface import Shape, Task, View
 from learned.tasks.priors import Beta, Normal, Prior, Uniform
 from learned.tasks.room import Room
 from learned.tasks.search import BinarySearch
-from learned.training import DivergenceError, train
+from learned.training.train import DivergenceError, train
 
 __all__ = [
     "Agent",

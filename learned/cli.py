@@ -15,11 +15,11 @@ import typer
 import learned
 from allocation.cli.terminal import print_facts, run
 from allocation.tables.options import parse_numbers
-from dynamics.simulation import Estimate
+from dynamics.simulation.results import Estimate
+from learned.agent.notation import describe, parse_prior, parse_task, parse_value
 from learned.comparison.comparing import RIVALS
-from learned.instances import bandit_of
-from learned.notation import describe, parse_prior, parse_task, parse_value
-from learned.rules import RULES
+from learned.comparison.instances import bandit_of
+from learned.networks.rules import RULES
 
 AgentName = Annotated[str, typer.Argument(help="A run's folder, an agent's file, or a preset.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -11,10 +11,10 @@ from matplotlib.path import Path
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import chi2_contingency
 
-from allocation.interface import Floats
+from allocation.core.interface import Floats
 from allocation.plots import new_axes
 from allocation.style import DARK, SHADES
-from learned.evaluation import Evaluation
+from learned.agent.evaluation import Evaluation
 from learned.tasks.digits import GRID
 
 

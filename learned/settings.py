@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from allocation import validation
-from allocation.wording import listing
+from allocation.core import validation
+from allocation.core.wording import listing
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 import io
 
-from allocation.tables.reading import read_table
+from allocation.tables.read.reading import read_table
 
 
 def parse_table(text, decimal=None):

@@ -5,13 +5,13 @@ import re
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 import yaml
 from bs4 import BeautifulSoup
 
-ROOT = Path(__file__).parents[1]
+from tests.paths import ROOT
+
 PUBLIC = ["allocation", "allocation.structured", "dynamics", "dynamics.plots", "learned"]
 
 

@@ -1,1 +1,1 @@
-"""Pitfalls for independent arms: one form serves every family and query."""
+"""Independent arms: their models, pitfalls, observations and evidence."""

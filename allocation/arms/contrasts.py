@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from allocation.arms.pitfalls import ArmPitfalls
-from allocation.families import GaussianKL
-from allocation.interface import Floats, Ints
-from allocation.queries import Query
+from allocation.core.interface import Floats, Ints
+from allocation.families.divergences import GaussianKL
+from allocation.queries.builtin import Query
 
 
 class Contrasts(NamedTuple):

@@ -10,7 +10,10 @@ import math
 
 import numpy as np
 
-from allocation.arms.levels import (
+from allocation.core.compiled import formula, kernel
+from allocation.core.interface import Floats, Ints
+from allocation.families.divergences import Family
+from allocation.queries.levels import (
     PRECISION,
     Level,
     Term,
@@ -23,10 +26,7 @@ from allocation.arms.levels import (
     score,
     span,
 )
-from allocation.arms.terms import ROW, Records
-from allocation.compiled import formula, kernel
-from allocation.families import Family
-from allocation.interface import Floats, Ints
+from allocation.queries.terms import ROW, Records
 
 COARSENESS = 1e-3
 """`search` finds the lowest value to within this share of its distance from the bar."""

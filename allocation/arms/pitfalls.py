@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
 from allocation.arms import grid, rows
-from allocation.arms.choices import Choice
-from allocation.arms.query import Query
-from allocation.arms.terms import TERM, Records, Table, make_rows
-from allocation.evaluations import SparseEvaluation
-from allocation.families import Family
-from allocation.interface import Answer, Floats, Ints, Names, Pitfalls
+from allocation.core import validation
+from allocation.core.evaluations import SparseEvaluation
+from allocation.core.interface import Answer, Floats, Ints, Names, Pitfalls
+from allocation.families.divergences import Family
+from allocation.queries.choices import Choice
+from allocation.queries.query import Query
+from allocation.queries.terms import TERM, Records, Table, make_rows
 
 SMALL_GRID = 64  # pairs that are quicker to carry than to search
 SHOWN_GRID = 20_000  # past this, results show only the pairs that the solver looked at

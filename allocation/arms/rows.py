@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 
-from allocation.arms.layouts import Shape
-from allocation.arms.levels import (
+from allocation.core.compiled import formula, inlined, kernel
+from allocation.core.interface import Floats, Ints
+from allocation.families.divergences import Family
+from allocation.queries.layouts import Shape
+from allocation.queries.levels import (
     PRECISION,
     Row,
     between,
@@ -18,10 +21,7 @@ from allocation.arms.levels import (
     rise,
     score_at,
 )
-from allocation.arms.terms import Records
-from allocation.compiled import formula, inlined, kernel
-from allocation.families import Family
-from allocation.interface import Floats, Ints
+from allocation.queries.terms import Records
 
 POOLED_ENTRIES = 20_000_000  # each takes about 60 bytes while solving
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from allocation.cli.report import Plans
 from allocation.cli.saving import beginning, check_suffix
-from allocation.storage import replacing
+from allocation.core.storage import replacing
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 HEADERS = (["arm", "next"], ["first", "second", "next"])

@@ -7,9 +7,9 @@ from typing import Any
 from allocation.cli import phrases
 from allocation.cli.report import Plans
 from allocation.cli.saving import beginning, check_suffix
+from allocation.core.storage import replacing
 from allocation.planning.result import Arm, Plan
 from allocation.planning.words import literal
-from allocation.storage import replacing
 
 SUFFIXES = (".html", ".htm")
 MAX_ROWS = 100

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 
+from allocation.core.wording import counted, listing, quoted
 from allocation.planning.design import Optimum
 from allocation.planning.result import Arm, Plan, Tolerance
-from allocation.wording import counted, listing, quoted
 
 
 def outlook(plan: Plan, limit: int) -> dict[str, str]:

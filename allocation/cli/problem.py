@@ -7,9 +7,9 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 import allocation as al
+from allocation.arms.models import Arms
 from allocation.cli.terminal import panel
-from allocation.interface import Floats, Objective
-from allocation.models import Arms
+from allocation.core.interface import Floats, Objective
 from allocation.planning.settings import for_each_arm, place_of_control
 from allocation.planning.words import describe
 from allocation.tables import Family

@@ -9,9 +9,9 @@ from rich.table import Table
 
 from allocation.cli import phrases
 from allocation.cli.terminal import print_facts
+from allocation.core.wording import counted
 from allocation.planning.result import Plan
 from allocation.planning.words import literal
-from allocation.wording import counted
 
 Plans = dict[str | None, Plan]
 """A plan for each group; or one plan, under None."""

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from allocation.storage import is_stream
+from allocation.core.storage import is_stream
 
 
 def check_outputs(source: Path | None, outputs: dict[str, Path | None]) -> None:

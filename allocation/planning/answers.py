@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from allocation.errors import ConvergenceError, TieError
-from allocation.interface import Answer
+from allocation.core.errors import ConvergenceError, TieError
+from allocation.core.interface import Answer
+from allocation.core.wording import listing, quoted
 from allocation.planning.design import Design, Optimum, restricted
 from allocation.planning.settings import Settings, fewest_arms
 from allocation.planning.tolerances import may_tolerate
-from allocation.queries import Query
-from allocation.wording import listing, quoted
+from allocation.queries.builtin import Query
 
 
 class Finding(NamedTuple):

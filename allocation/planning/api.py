@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from allocation.interface import Objective
-from allocation.models import as_query
+from allocation.arms.models import as_query
+from allocation.core.interface import Objective
+from allocation.core.wording import quoted
 from allocation.planning.deciding import decide
 from allocation.planning.duelling import DuelModel
 from allocation.planning.result import Plan
 from allocation.planning.settings import PerArm, Settings, risk_options
-from allocation.queries import Query
+from allocation.queries.builtin import Query
 from allocation.tables import options
 from allocation.tables.families import Family
 from allocation.tables.hints import Hints
-from allocation.wording import quoted
 
 
 def plan(

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from allocation.arms.contrasts import nearest_contrasts
-from allocation.interface import Floats, Ints
+from allocation.core.interface import Floats, Ints
 from allocation.planning.design import Design
-from allocation.queries import Query
+from allocation.queries.builtin import Query
 
 HEAD_START = 0.1  # in z, for each factor of e by which a contrast is cheaper than them all
 PRESENT = 0.25  # of a period's batch is shared equally by the leader and its open rivals

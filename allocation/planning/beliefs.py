@@ -6,7 +6,7 @@ the luckiest of many thinly sampled arms would pass for a clear winner.
 
 import numpy as np
 
-from allocation.interface import Floats
+from allocation.core.interface import Floats
 
 SPREADS = np.geomspace(1e-3, 30, 48)  # in units of the scale of their half-Cauchy prior
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from allocation.compiled import kernel
-from allocation.interface import Floats, Ints
+from allocation.core.compiled import kernel
+from allocation.core.interface import Floats, Ints
 
 
 class Budget(ABC):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from allocation.arms.contrasts import nearest_contrasts
-from allocation.interface import Answer, Floats, Ints, Objections
+from allocation.core.interface import Answer, Floats, Ints, Objections
+from allocation.core.wording import counted, listing, quoted
 from allocation.planning.answers import Finding, find_answer
 from allocation.planning.batch import apportion, next_batch
 from allocation.planning.design import Design, Verdict
@@ -17,9 +18,8 @@ from allocation.planning.settings import Settings, fewest_arms
 from allocation.planning.tolerances import tolerances
 from allocation.planning.withholding import undeclared
 from allocation.planning.words import describe
-from allocation.queries import Query
+from allocation.queries.builtin import Query
 from allocation.tables.summary import Summary
-from allocation.wording import counted, listing, quoted
 
 
 def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:

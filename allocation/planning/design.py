@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from allocation.arms.contrasts import Contrasts
-from allocation.interface import Evidence, Floats, Ints, Objections, Objective
+from allocation.core.interface import Evidence, Floats, Ints, Objections, Objective
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget
-from allocation.queries import Query
-from allocation.solution import Solution
+from allocation.queries.builtin import Query
+from allocation.solvers.solution import Solution
 
 TRACE = 0.25  # the count that stands in for none, so that variances stay finite
 
@@ -55,7 +55,7 @@ class Design(ABC):
     """What is assumed of the outcomes."""
     overhead: float
     """About how many nats the proven rule needs beyond log(statements/δ)."""
-    fickleness: float = 1.0
+    variance_ratio: float = 1.0
     """The outcomes' variance, as a share of what the proven rule allows for."""
     knows_noise: bool = True
     takes_epsilon: bool = True

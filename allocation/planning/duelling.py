@@ -10,21 +10,21 @@ from typing import Any, Self
 import numpy as np
 
 from allocation.arms.contrasts import Contrasts, every_contrast
-from allocation.interface import Floats, Ints, Objective
-from allocation.models import Bernoulli
+from allocation.arms.models import Bernoulli
+from allocation.arms.verdicts import intervals
+from allocation.core.interface import Floats, Ints, Objective
+from allocation.core.wording import listing, quoted
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Joint
 from allocation.planning.design import TRACE, Design, Optimum, Verdict, read_evidence, tags
 from allocation.planning.words import labels
-from allocation.queries import BestArm, Query
-from allocation.solving import solve
-from allocation.stopping.verdicts import intervals
-from allocation.structured.bradley_terry import MOST_ITEMS, PRIOR_SD, BradleyTerryObservations
-from allocation.structured.condorcet import CondorcetObservations
-from allocation.structured.duels import pieces
+from allocation.queries.builtin import BestArm, Query
+from allocation.solvers.solving import solve
+from allocation.structured.duels.bradley_terry import MOST_ITEMS, PRIOR_SD, BradleyTerryObservations
+from allocation.structured.duels.condorcet import CondorcetObservations
+from allocation.structured.duels.pairs import pieces
 from allocation.tables.limits import check_count
 from allocation.tables.summary import Summary
-from allocation.wording import listing, quoted
 
 MOST_SOLVED = 64  # arms; beyond that the solver takes too long for what it adds
 

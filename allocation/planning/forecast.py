@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from allocation.arms.contrasts import nearest_contrasts
-from allocation.interface import Floats
+from allocation.core.interface import Floats
 from allocation.planning.design import Design
-from allocation.queries import AllGood, Query
+from allocation.queries.builtin import AllGood, Query
 
 COVERAGE = 0.8
 LOOKS = (
@@ -71,7 +71,7 @@ def forecast(
         # In units of its present sd, each contrast has the precision 1.
         sds = np.sqrt(budget.variances)
         seen, drift, slack = design.gaps(contrasts) / sds, gaps / sds, tolerance / sds
-        growth = _growth(seen, drift, slack, bar, design.fickleness, rng)
+        growth = _growth(seen, drift, slack, bar, design.variance_ratio, rng)
         targets = budget.variances / growth
         total[0] = np.maximum(budget.cheapest(targets), shortfall).sum()
         total[1] = max(budget.equal(targets), shortfall.max() * len(shortfall))

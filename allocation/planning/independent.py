@@ -4,10 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from allocation.arms.checks import LawCheck, check_law
 from allocation.arms.contrasts import Contrasts
-from allocation.checking import check
-from allocation.interface import Floats, Ints, Objections, Objective
-from allocation.models import Arms, GaussianUnknownSd
+from allocation.arms.models import Arms, GaussianUnknownSd
+from allocation.arms.verdicts import evidence, intervals
+from allocation.core.interface import Floats, Ints, Objections, Objective
+from allocation.core.wording import quoted
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Separate
 from allocation.planning.design import (
@@ -22,14 +24,12 @@ from allocation.planning.design import (
 )
 from allocation.planning.outcomes import Outcomes
 from allocation.planning.words import labels
-from allocation.queries import BestArm, Query
-from allocation.solving import solve
+from allocation.queries.builtin import BestArm, Query
+from allocation.solvers.checking import check
+from allocation.solvers.solving import solve
 from allocation.stopping.cells import Cells
-from allocation.stopping.checks import LawCheck, check_law
-from allocation.stopping.verdicts import evidence, intervals
 from allocation.tables.families import Family
 from allocation.tables.summary import Summary
-from allocation.wording import quoted
 
 LOPSIDED = 0.25  # up to about 3 nats, on a bar of 12
 
@@ -44,7 +44,7 @@ class Independent(Design):
         self.overhead = (
             7.0 if outcomes.estimated or outcomes.family is Family.GAUSSIAN_UNKNOWN_SD else 3.0
         )
-        self.words, self.fickleness = outcomes.words, outcomes.fickleness
+        self.words, self.variance_ratio = outcomes.words, outcomes.variance_ratio
         self.declared = outcomes.declared
 
     @cached_property
@@ -124,7 +124,7 @@ class Independent(Design):
     def errors(self) -> Floats:
         """The variance of each sample mean; infinite without data."""
         arms = np.arange(len(self.means))
-        noise = self.outcomes.fickleness * self.outcomes.variance(arms, self.means, 0.0)
+        noise = self.outcomes.variance_ratio * self.outcomes.variance(arms, self.means, 0.0)
         return noise / self.counts.clip(TRACE) + np.where(self.seen, 0, np.inf)
 
     def budget(self, contrasts: Contrasts, means: Floats) -> Budget:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from allocation.interface import Floats, Ints
-from allocation.models import Arms, GaussianUnknownSd
+from allocation.arms.models import Arms, GaussianUnknownSd
+from allocation.core.interface import Floats, Ints
+from allocation.core.wording import listing, quoted
 from allocation.tables.families import Family, pooled_sd
 from allocation.tables.summary import Summary
-from allocation.wording import listing, quoted
 
 BINARY, GAUSSIAN = "outcomes of 0 or 1", "Gaussian outcomes"
 PRIOR_DEGREES = 4  # for planning, an arm's own variance is pulled this hard toward the pooled one
@@ -30,7 +30,7 @@ class Outcomes:
     """The same, less the luck of a small sample."""
     low: float = 0.0
     width: float = 1.0
-    fickleness: float = 1.0
+    variance_ratio: float = 1.0
     estimated: bool = False
     """Whether the sds come from the data. A verdict must then allow for that, in any family."""
     knows_noise: bool = True
@@ -100,10 +100,12 @@ def _bounded(arms: Summary, low: float, high: float) -> Outcomes:
     several, ones = arms.n > 1, np.ones(len(arms.names))
     most = arms.n[several] @ ((arms.means - low) * (high - arms.means))[several]
     actual = arms.n[several] @ arms.sds[several] ** 2
-    fickleness = float(np.clip(actual / most, 0.01, 1)) if most > 0 else 1.0
+    variance_ratio = float(np.clip(actual / most, 0.01, 1)) if most > 0 else 1.0
     words = f"bounded, from {low:g} to {high:g}, with any law (--bounds sets another range)"
     premise, width = f"outcomes from {low:g} to {high:g}", high - low
-    return Outcomes(Family.BERNOULLI, words, premise, arms.n, ones, ones, low, width, fickleness)
+    return Outcomes(
+        Family.BERNOULLI, words, premise, arms.n, ones, ones, low, width, variance_ratio
+    )
 
 
 def _estimated(arms: Summary, family: Family) -> Outcomes:

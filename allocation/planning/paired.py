@@ -9,17 +9,17 @@ from functools import cached_property
 
 import numpy as np
 
+from allocation.arms.checks import LawCheck, check_law
 from allocation.arms.contrasts import Contrasts, every_contrast, nearest_contrasts
-from allocation.interface import Floats
+from allocation.arms.streams import log_wealth, student_margins
+from allocation.core.interface import Floats
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Joint
 from allocation.planning.design import TRACE, Verdict
 from allocation.planning.independent import Independent
 from allocation.planning.outcomes import Outcomes
-from allocation.queries import Query
+from allocation.queries.builtin import Query
 from allocation.stopping.cells import Cells
-from allocation.stopping.checks import LawCheck, check_law
-from allocation.stopping.streams import log_wealth, student_margins
 from allocation.tables.summary import Summary
 
 BLOCK = 2**20  # cells at a time
@@ -33,7 +33,7 @@ class Paired(Independent):
                 "leave out --family and --sd, or pass --unpaired if the rows are unrelated"
             )
         super().__init__(arms, outcomes, costs)
-        self.overhead, self.fickleness = 3.0, 1.0
+        self.overhead, self.variance_ratio = 3.0, 1.0
 
     @property
     def premises(self) -> list[str]:

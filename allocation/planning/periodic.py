@@ -5,16 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from allocation.arms.contrasts import Contrasts
-from allocation.interface import Floats, Ints, Objections
+from allocation.arms.period_observations import PeriodObservations
+from allocation.arms.periods import Periods, Scatter
+from allocation.core.interface import Floats, Ints, Objections
 from allocation.planning.batch import apportion, next_batch
 from allocation.planning.budgets import Budget, Separate, Stratified
 from allocation.planning.design import TRACE, Verdict
 from allocation.planning.independent import Independent
 from allocation.planning.outcomes import Outcomes, choose_outcomes
-from allocation.queries import Query
+from allocation.queries.builtin import Query
 from allocation.stopping.cells import Cells
-from allocation.stopping.period_observations import PeriodObservations
-from allocation.stopping.periods import Periods, Scatter
 from allocation.tables.families import Family
 from allocation.tables.hints import NONE
 from allocation.tables.summary import Summary
@@ -33,7 +33,7 @@ class Periodic(Independent):
         self.periods = Periods(outcomes.law, outcomes.sds, self.cells)
         adjusted = outcomes.low + outcomes.width * self.periods.means
         self.plain_means, self.means = self.means, np.where(self.seen, adjusted, self.means)
-        self.overhead, self.fickleness = 2.5, 1.0
+        self.overhead, self.variance_ratio = 2.5, 1.0
         self._scatters: dict[bytes, Scatter] = {}
 
     @cached_property

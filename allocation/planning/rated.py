@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from allocation.interface import Floats, Ints
+from allocation.core.interface import Floats, Ints
 from allocation.planning.design import Verdict, read_evidence, tags
 from allocation.planning.independent import Independent
 from allocation.planning.outcomes import Outcomes
-from allocation.queries import Query
+from allocation.queries.builtin import Query
 from allocation.structured.nonparametric import BoundedObservations
 from allocation.tables.summary import Summary
 
@@ -24,11 +24,11 @@ class Rated(Independent):
     def __init__(self, arms: Summary, outcomes: Outcomes, costs: Floats | None) -> None:
         super().__init__(arms, outcomes, costs)
         self.overhead -= np.log1p(-STAKE)
-        self.fickleness = max(outcomes.fickleness, 1 / TOLL)
+        self.variance_ratio = max(outcomes.variance_ratio, 1 / TOLL)
 
     def verdict(self, query: Query, delta: float) -> Verdict:
         by_means = super().verdict(query, (1 - STAKE) * delta)
-        if by_means.margin >= 0 or TOLL * self.outcomes.fickleness > 1 or not self.seen.all():
+        if by_means.margin >= 0 or TOLL * self.outcomes.variance_ratio > 1 or not self.seen.all():
             return by_means
         assert self.arms.laws is not None
         assert self.arms.bounds is not None
@@ -48,5 +48,5 @@ class Rated(Independent):
         widest, low = super().noise(arms, means, moves), self.outcomes.low
         room = np.where(moves > 0, low + self.outcomes.width - means, means - low)
         return np.minimum(
-            widest, TOLL * (self.outcomes.fickleness * widest + room * abs(moves) / 3)
+            widest, TOLL * (self.outcomes.variance_ratio * widest + room * abs(moves) / 3)
         )

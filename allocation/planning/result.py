@@ -5,10 +5,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from allocation.core.wording import listing
 from allocation.planning.design import Optimum
 from allocation.planning.forecast import SamplesNeeded
 from allocation.planning.words import literal
-from allocation.wording import listing
 
 OCCASIONAL = "next", "score", "adjusted"
 """The fields of an arm that JSON has only where they apply."""

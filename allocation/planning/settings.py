@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.interface import Floats, Objective
+from allocation.arms.verdicts import open_query
+from allocation.core import validation
+from allocation.core.interface import Floats, Objective
+from allocation.core.wording import counted, listing, quoted
 from allocation.planning.design import amended
 from allocation.planning.duelling import DuelModel
-from allocation.problem import OBJECTIVES
-from allocation.queries import Query
-from allocation.stopping.verdicts import open_query
+from allocation.queries.builtin import Query
+from allocation.solvers.problem import OBJECTIVES
 from allocation.tables import options
 from allocation.tables.families import Family
-from allocation.wording import counted, listing, quoted
 
 PerArm = ArrayLike | Mapping[str, float] | None
 MAX_BATCH = 10**12

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from allocation.tables import clues
+from allocation.core.wording import quoted
 from allocation.tables.families import Family
-from allocation.tables.groups import join, select, split
-from allocation.tables.guessing import choose_shape
 from allocation.tables.hints import Hints
-from allocation.tables.pooling import Allowed
-from allocation.tables.reading import STANDARD_INPUT, read_table
+from allocation.tables.infer import clues
+from allocation.tables.infer.guessing import choose_shape
+from allocation.tables.infer.pooling import Allowed
+from allocation.tables.read.groups import join, select, split
+from allocation.tables.read.reading import STANDARD_INPUT, read_table
+from allocation.tables.read.table import Table
 from allocation.tables.summary import Bounds, Summary
-from allocation.tables.table import Table
-from allocation.wording import quoted
 
 Experiment = tuple[str | None, Summary, dict[str, str]]
 """A group's name, its arms, and what was assumed to read them."""

@@ -8,7 +8,7 @@ from allocation.arms.contrasts import nearest_contrasts
 from allocation.planning.design import Design, amended
 from allocation.planning.forecast import forecast
 from allocation.planning.result import Tolerance
-from allocation.queries import BestArm, BestK, Query
+from allocation.queries.builtin import BestArm, BestK, Query
 
 
 def may_tolerate(query: Query) -> bool:

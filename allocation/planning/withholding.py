@@ -5,7 +5,7 @@ from dataclasses import replace
 from allocation.planning.design import Design
 from allocation.planning.designs import choose_design
 from allocation.planning.settings import Settings
-from allocation.queries import Query
+from allocation.queries.builtin import Query
 from allocation.tables.families import Family
 from allocation.tables.summary import Bounds, Summary
 

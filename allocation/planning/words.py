@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from allocation import queries
-from allocation.queries import Query
+from allocation.queries import builtin as queries
+from allocation.queries.builtin import Query
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 

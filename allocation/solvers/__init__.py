@@ -1,1 +1,1 @@
-"""Ways to find p* and μ*. None is trusted: `allocation.solving` checks each one's certificate."""
+"""Ways to find p* and μ*. None is trusted: `solve` checks each one's certificate."""

@@ -14,10 +14,10 @@ import math
 
 import numpy as np
 
-from allocation.arms.levels import distance, exact_sum
-from allocation.compiled import formula, inlined, kernel
-from allocation.families import Family, Jet, divergence, reach
-from allocation.interface import Floats, Ints
+from allocation.core.compiled import formula, inlined, kernel
+from allocation.core.interface import Floats, Ints
+from allocation.families.divergences import Family, Jet, divergence, reach
+from allocation.queries.levels import distance, exact_sum
 
 STEPS = 25
 ACCURACY = 1e-10

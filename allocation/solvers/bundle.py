@@ -13,8 +13,8 @@ import math
 
 import numpy as np
 
-from allocation.certificate import Certified, upper_bound
-from allocation.interface import Floats, Pitfalls
+from allocation.core.interface import Floats, Pitfalls
+from allocation.solvers.certificate import Certified, upper_bound
 
 STIFFNESS = 1e-5, 1e3  # the range of ρ. Below it, rounding in the multipliers spoils the step
 LEAST_SHARE = 1e-15  # of the cost

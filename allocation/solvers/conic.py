@@ -18,12 +18,12 @@ import cvxpy as cp
 import numpy as np
 from scipy import optimize, sparse, special
 
-from allocation import families
 from allocation.arms.pitfalls import ArmPitfalls
-from allocation.certificate import Certified, upper_bound
-from allocation.errors import ConvergenceError
-from allocation.families import Family
-from allocation.interface import Floats, Pitfalls
+from allocation.core.errors import ConvergenceError
+from allocation.core.interface import Floats, Pitfalls
+from allocation.families import divergences as families
+from allocation.families.divergences import Family
+from allocation.solvers.certificate import Certified, upper_bound
 from allocation.solvers.moves import Moves, list_moves, refuse_large
 
 Cones = list[cp.Constraint]

@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from allocation.balance import Balance
-from allocation.certificate import Certified, relative_gap, upper_bound
-from allocation.compiled import kernel
-from allocation.evaluations import DenseEvaluation, SparseEvaluation, lawful
-from allocation.interface import Evaluation, Floats, Ints, Pitfalls
+from allocation.core.compiled import kernel
+from allocation.core.constraints import EqualityConstraints
+from allocation.core.evaluations import DenseEvaluation, SparseEvaluation, feasible
+from allocation.core.interface import Evaluation, Floats, Ints, Pitfalls
 from allocation.solvers import bundle, newton
+from allocation.solvers.certificate import Certified, relative_gap, upper_bound
 
 ROUNDS = 200
 ITERATIONS = 300
@@ -266,7 +266,7 @@ class _Plain:
 class _Balanced(_Plain):
     """The weights start out obeying some linear laws, and move only in ways that keep them."""
 
-    def __init__(self, pitfalls: Pitfalls, costs: Floats, balance: Balance) -> None:
+    def __init__(self, pitfalls: Pitfalls, costs: Floats, balance: EqualityConstraints) -> None:
         self.pitfalls, self.costs, self.balance = pitfalls, costs, balance
 
     def start(self) -> Floats:
@@ -277,7 +277,7 @@ class _Balanced(_Plain):
         return DenseEvaluation(at.p, at.values, at.gradients, at.hessian, self.balance.moves(w))
 
     def feasible(self, at: Evaluation, w: Floats) -> Evaluation:
-        return lawful(at, self.balance, self.costs)
+        return feasible(at, self.balance, self.costs)
 
 
 class _Floored:

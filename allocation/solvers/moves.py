@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allocation.arms.pitfalls import ArmPitfalls
-from allocation.families import GaussianKL
-from allocation.interface import Floats, Ints
+from allocation.core.interface import Floats, Ints
+from allocation.families.divergences import GaussianKL
 
 MAX_PITFALLS = 1_000
 MAX_TERMS = 5_000

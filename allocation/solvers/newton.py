@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from allocation.compiled import formula, generic
-from allocation.interface import Evaluation, Floats
+from allocation.core.compiled import formula, generic
+from allocation.core.interface import Evaluation, Floats
 
 CENTRING_STEPS = 60  # that `barrier_path` may take for one τ. Under twenty is usual
 KEPT = 0.1  # the least share of a slack that such a step leaves. 0.3 and 0.6 took more steps

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from allocation.interface import Floats
+from allocation.core.interface import Floats
 
 
 class Cells(NamedTuple):

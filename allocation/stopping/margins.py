@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from allocation.arms import layouts
-from allocation.arms.levels import Row, score_at
-from allocation.arms.terms import Records
-from allocation.compiled import formula
-from allocation.families import reach
-from allocation.interface import Floats
-from allocation.laws import UnknownSdLaw
-from allocation.queries import Query
-from allocation.stopping.mixtures import Claim, Students, Tilts, strength
+from allocation.core.compiled import formula
+from allocation.core.interface import Floats
+from allocation.families.divergences import reach
+from allocation.families.laws import UnknownSdLaw
+from allocation.queries import layouts
+from allocation.queries.builtin import Query
+from allocation.queries.levels import Row, score_at
+from allocation.queries.terms import Records
+from allocation.stopping.mixtures import NullHypothesis, Students, Tilts, log_e_value
 
 SLACK = 0.03  # in nats: a pitfall this close to the bar may be left for the next look
 
@@ -48,22 +48,24 @@ def margin(
 
     With `certify`, a result of 0 or more holds at every level. Without, it is a quick guess.
     """
-    claim = _claim(test.shape, row, len(counts))
-    lowest = strength(test.mixture, terms, claim, counts, level, level)
+    null_hypothesis = _null_hypothesis(test.shape, row, len(counts))
+    lowest = log_e_value(test.mixture, terms, null_hypothesis, counts, level, level)
     if lowest < test.bar or test.shape.floor == test.shape.ceiling:
         return lowest - test.bar
 
-    challenger, leader = terms[claim.challenger], terms[claim.first]
+    challenger, leader = terms[null_hypothesis.challenger], terms[null_hypothesis.first]
     top = max(score_at(challenger, test.least), score_at(challenger, test.most))
     bottom = max(min(score_at(leader, test.least), score_at(leader, test.most)), test.shape.floor)
     gap = abs(score_at(leader, leader["mean"]) - score_at(challenger, challenger["mean"]))
-    lowest, level = _descend(test, terms, claim, counts, lowest, level, gap / 16, bottom, top)
+    lowest, level = _descend(
+        test, terms, null_hypothesis, counts, lowest, level, gap / 16, bottom, top
+    )
     if not (certify and lowest >= test.bar + SLACK):
         return lowest - test.bar - SLACK
     # Each side gains about twice the evidence over the gap.
     stride = gap * min((lowest - test.bar) / (lowest + 3), 1 / 4)
     for edge in (bottom, top):
-        found = _sweep(test, terms, claim, counts, level, edge, stride)
+        found = _sweep(test, terms, null_hypothesis, counts, level, edge, stride)
         if found < test.bar:
             return found - test.bar
     return lowest - test.bar - SLACK
@@ -73,7 +75,7 @@ def margin(
 def _descend(
     test: Test,
     terms: Records,
-    claim: Claim,
+    null_hypothesis: NullHypothesis,
     counts: Floats,
     value: float,
     level: float,
@@ -85,19 +87,25 @@ def _descend(
     left, right = level - step, level + step
     if not bottom < left < right < top:
         return value, level
-    below = strength(test.mixture, terms, claim, counts, left, left)
-    above = strength(test.mixture, terms, claim, counts, right, right)
+    below = log_e_value(test.mixture, terms, null_hypothesis, counts, left, left)
+    above = log_e_value(test.mixture, terms, null_hypothesis, counts, right, right)
     bend = below + above - 2 * value
     guess = level + step * (below - above) / (2 * bend)
     if not (bend > 0 and bottom < guess < top):
         return value, level
-    there = strength(test.mixture, terms, claim, counts, guess, guess)
+    there = log_e_value(test.mixture, terms, null_hypothesis, counts, guess, guess)
     return (there, guess) if there < value else (value, level)
 
 
 @formula
 def _sweep(
-    test: Test, terms: Records, claim: Claim, counts: Floats, at: float, edge: float, stride: float
+    test: Test,
+    terms: Records,
+    null_hypothesis: NullHypothesis,
+    counts: Floats,
+    at: float,
+    edge: float,
+    stride: float,
 ) -> float:
     """Stride from a level to the edge. Return the bar if all pass it, or a value that does not."""
     mixture, passed = test.mixture, 0
@@ -106,13 +114,13 @@ def _sweep(
             return test.bar
         end = at + math.copysign(stride, edge - at)
         end = edge if stride >= abs(edge - at) or passed % 8 == 7 else end
-        bound = strength(mixture, terms, claim, counts, min(at, end), max(at, end))
+        bound = log_e_value(mixture, terms, null_hypothesis, counts, min(at, end), max(at, end))
         if bound >= test.bar:
             at, stride, passed = end, 1.3 * stride, passed + 1
         elif passed % 8 == 7:  # a leap to the edge failed
             passed = 0
         else:
-            point = strength(mixture, terms, claim, counts, end, end)
+            point = log_e_value(mixture, terms, null_hypothesis, counts, end, end)
             if not point >= test.bar + SLACK / 2:
                 return min(point, test.bar) - SLACK
             stride, passed = stride / 2, 0
@@ -120,11 +128,11 @@ def _sweep(
 
 
 @formula
-def _claim(shape: layouts.Shape, row: Row, arms: int) -> Claim:
+def _null_hypothesis(shape: layouts.Shape, row: Row, arms: int) -> NullHypothesis:
     first, last = row["first"], row["last"]
     # An AllGood row with one defender is from the grid; the others have every arm.
     if shape.kind in (layouts.SUBSET, layouts.ANY_BELOW) or (
         shape.kind == layouts.ALL_GOOD and last - first > 1
     ):
-        return Claim(row["challenger"], first, last, max(arms - 1, 1))
-    return Claim(row["challenger"], first, min(last, first + 1), 1)
+        return NullHypothesis(row["challenger"], first, last, max(arms - 1, 1))
+    return NullHypothesis(row["challenger"], first, min(last, first + 1), 1)

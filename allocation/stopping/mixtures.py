@@ -1,17 +1,17 @@
 """Lower bounds on the evidence against a pitfall, over a range of its levels.
 
 Evidence against a challenger grows with the level, and that against a defender shrinks. So
-`strength` judges the challenger at the low end and the defenders at the high end.
+`log_e_value` judges the challenger at the low end and the defenders at the high end.
 """
 
 import math
 from typing import Any, NamedTuple
 
-from allocation.arms.levels import Term, mean_at, score_at
-from allocation.arms.terms import Records
-from allocation.compiled import formula, generic, inlined
-from allocation.interface import Floats
-from allocation.laws import Law, log_ratio
+from allocation.core.compiled import formula, generic, inlined
+from allocation.core.interface import Floats
+from allocation.families.laws import Law, log_ratio
+from allocation.queries.levels import Term, mean_at, score_at
+from allocation.queries.terms import Records
 
 CENTRE, SPREAD = math.log(0.25), 1.5
 """The log of the largest tilt is Cauchy: half of its mass lies on tilts from 0.06 to 1.1."""
@@ -20,7 +20,7 @@ IDLE = 0.04
 LARGEST_TILT = 500.0  # e^tilt must not overflow
 
 
-class Claim(NamedTuple):
+class NullHypothesis(NamedTuple):
     """A pitfall as a hypothesis: its challenger scores no less than `terms[first:last]` do."""
 
     challenger: int
@@ -31,8 +31,13 @@ class Claim(NamedTuple):
 
 
 @generic
-def strength(
-    mixture: Any, terms: Records, claim: Claim, counts: Floats, low: float, high: float
+def log_e_value(
+    mixture: Any,
+    terms: Records,
+    null_hypothesis: NullHypothesis,
+    counts: Floats,
+    low: float,
+    high: float,
 ) -> float:
     """A lower bound on the log e-value at every level from low to high."""
     raise NotImplementedError
@@ -52,26 +57,37 @@ class Tilts(NamedTuple):
     """The range of the family's means."""
     work: Floats
 
-    def strength(
-        self, terms: Records, claim: Claim, counts: Floats, low: float, high: float
+    def log_e_value(
+        self,
+        terms: Records,
+        null_hypothesis: NullHypothesis,
+        counts: Floats,
+        low: float,
+        high: float,
     ) -> float:
-        last, information = _moving(terms, claim, high), 1.0
-        for index in range(claim.first - 1, last):
-            term = terms[claim.challenger if index < claim.first else index]
+        last, information = _moving(terms, null_hypothesis, high), 1.0
+        for index in range(null_hypothesis.first - 1, last):
+            term = terms[null_hypothesis.challenger if index < null_hypothesis.first else index]
             information = max(information, counts[term["arm"]] * _information(self, term))
         first = math.floor(math.log(0.3 / math.sqrt(information)) / self.step)
 
-        idle = IDLE if claim.pool == 1 else 1 - 1.5 / (claim.pool + 1)
+        idle = IDLE if null_hypothesis.pool == 1 else 1 - 1.5 / (null_hypothesis.pool + 1)
         keep, fresh = -self.step, math.log(-math.expm1(-self.step))
         odds, own_odds = math.log(1 / idle - 1), math.log(1 / IDLE - 1)
-        all_idle = math.log(IDLE) + (claim.pool * math.log(idle) if claim.first < claim.last else 0)
+        all_idle = math.log(IDLE) + (
+            null_hypothesis.pool * math.log(idle)
+            if null_hypothesis.first < null_hypothesis.last
+            else 0
+        )
         total = -math.inf
         for k in range(first, math.floor(math.log(LARGEST_TILT) / self.step)):
             tilt, rising = math.exp(k * self.step), False
             joint = log_prior(k * self.step)
-            for slot in range(1 + last - claim.first):
-                term = terms[claim.first + slot - 1 if slot else claim.challenger]
-                if slot and term["arm"] == terms[claim.challenger]["arm"]:
+            for slot in range(1 + last - null_hypothesis.first):
+                term = terms[
+                    null_hypothesis.first + slot - 1 if slot else null_hypothesis.challenger
+                ]
+                if slot and term["arm"] == terms[null_hypothesis.challenger]["arm"]:
                     continue
                 level, push = (high, tilt) if slot else (low, -tilt)
                 here = _log_likelihood(self, term, counts[term["arm"]], level, push)
@@ -92,24 +108,35 @@ class Students(NamedTuple):
 
     law: Law
 
-    def strength(
-        self, terms: Records, claim: Claim, counts: Floats, low: float, high: float
+    def log_e_value(
+        self,
+        terms: Records,
+        null_hypothesis: NullHypothesis,
+        counts: Floats,
+        low: float,
+        high: float,
     ) -> float:
-        challenger = terms[claim.challenger]
+        challenger = terms[null_hypothesis.challenger]
         gap = low - score_at(challenger, challenger["mean"])
         total = _student(counts[challenger["arm"]], gap / self.law.sd[challenger["arm"]])
-        if claim.first == claim.last:
+        if null_hypothesis.first == null_hypothesis.last:
             return total
         # The union over sets of m defenders gives each size a share in proportion to 1/(m(m+1)).
-        best, m, sets = _fisher(total, 2) - math.log(2 * claim.pool**2 / (claim.pool + 1)), 0, 0.0
-        for index in range(claim.first, _moving(terms, claim, high)):
+        best, m, sets = (
+            _fisher(total, 2) - math.log(2 * null_hypothesis.pool**2 / (null_hypothesis.pool + 1)),
+            0,
+            0.0,
+        )
+        for index in range(null_hypothesis.first, _moving(terms, null_hypothesis, high)):
             term = terms[index]
             if term["arm"] != challenger["arm"]:
                 gap = score_at(term, term["mean"]) - high
                 total += _student(counts[term["arm"]], gap / self.law.sd[term["arm"]])
                 m += 1
-                sets += math.log((claim.pool - m + 1) / m)
-                cost = sets + math.log(m * (m + 1) * claim.pool / (claim.pool + 1))
+                sets += math.log((null_hypothesis.pool - m + 1) / m)
+                cost = sets + math.log(
+                    m * (m + 1) * null_hypothesis.pool / (null_hypothesis.pool + 1)
+                )
                 best = max(best, _fisher(total, m + 1) - cost)
         return best
 
@@ -133,10 +160,10 @@ def log_spacing(step: float) -> float:
 
 
 @formula
-def _moving(terms: Records, claim: Claim, level: float) -> int:
+def _moving(terms: Records, null_hypothesis: NullHypothesis, level: float) -> int:
     """The end of the defenders that are worth reading: the leader, and others above the level."""
-    end = min(claim.first + 1, claim.last)
-    while end < claim.last and score_at(terms[end], terms[end]["mean"]) > level:
+    end = min(null_hypothesis.first + 1, null_hypothesis.last)
+    while end < null_hypothesis.last and score_at(terms[end], terms[end]["mean"]) > level:
         end += 1
     return end
 

@@ -2,7 +2,7 @@
 
 import math
 
-from allocation.compiled import inlined
+from allocation.core.compiled import inlined
 
 
 @inlined

@@ -1,16 +1,16 @@
 """Models with structure, and the records that read their data."""
 
-from allocation.structured.bradley_terry import BradleyTerry, BradleyTerryObservations
-from allocation.structured.chains import ChainObservations, MarkovChains
-from allocation.structured.condorcet import Condorcet, CondorcetObservations
 from allocation.structured.contextual import BestOnAverage, Contextual
 from allocation.structured.cost_aware import CostAware, Frontier, Spending, frontier
+from allocation.structured.duels.bradley_terry import BradleyTerry, BradleyTerryObservations
+from allocation.structured.duels.condorcet import Condorcet, CondorcetObservations
 from allocation.structured.feedback import FeedbackGraph
 from allocation.structured.guardrail import NONE_FEASIBLE, Guardrail
 from allocation.structured.hypotheses import Hypotheses
 from allocation.structured.linear import Linear, LinearObservations
 from allocation.structured.magic import MagicArm
-from allocation.structured.mdp import MDP
+from allocation.structured.markov.chains import ChainObservations, MarkovChains
+from allocation.structured.markov.mdp import MDP
 from allocation.structured.nonparametric import (
     Bounded,
     BoundedObservations,

@@ -9,8 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.interface import (
+from allocation.arms.observations import TALLIES, ArmObservations
+from allocation.arms.verdicts import MOST_RIVALS, open_query
+from allocation.core import validation
+from allocation.core.interface import (
     Evidence,
     Floats,
     Model,
@@ -20,9 +22,7 @@ from allocation.interface import (
     Observations,
     Pitfalls,
 )
-from allocation.queries import BestArm, Query
-from allocation.stopping.observations import TALLIES, ArmObservations
-from allocation.stopping.verdicts import MOST_RIVALS, open_query
+from allocation.queries.builtin import BestArm, Query
 
 Words = Callable[[int, Names], str]
 """Describes pitfall x, with the arms' names if given. A nested function would not pickle."""

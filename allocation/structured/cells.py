@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
+from allocation.arms.models import Arms, Bernoulli, GaussianUnknownSd, Poisson
+from allocation.arms.observations import ArmObservations
 from allocation.arms.pitfalls import ArmPitfalls
-from allocation.interface import Floats, Objective
-from allocation.models import Arms, Bernoulli, GaussianUnknownSd, Poisson
-from allocation.queries import BestArm, Query, Threshold
-from allocation.stopping.observations import ArmObservations
+from allocation.core import validation
+from allocation.core.interface import Floats, Objective
+from allocation.queries.builtin import BestArm, Query, Threshold
 from allocation.structured.base import tie_breakers
 
 

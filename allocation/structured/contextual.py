@@ -10,20 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.balance import Balance
-from allocation.errors import TieError
-from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
-from allocation.models import Arms, as_query
-from allocation.queries import BestArm
-from allocation.searching import Search
-from allocation.structured.base import (
-    Record,
-    Saved,
-    Structured,
-    distributions,
-    is_right,
-)
+from allocation.arms.models import Arms, as_query
+from allocation.core import validation
+from allocation.core.constraints import EqualityConstraints
+from allocation.core.errors import TieError
+from allocation.core.interface import Evidence, Floats, Names, Objective, Pitfalls
+from allocation.core.wording import arms_in_words
+from allocation.queries.builtin import BestArm
+from allocation.solvers.searching import Search
+from allocation.structured.base import Record, Saved, Structured, distributions, is_right
 from allocation.structured.cells import (
     blank,
     checked_arms,
@@ -32,11 +27,10 @@ from allocation.structured.cells import (
     smoothed_means,
     with_means,
 )
-from allocation.structured.combined import Combined, refuse_wide
+from allocation.structured.forms.combined import Combined, refuse_wide
+from allocation.structured.forms.nearest import Polytope
+from allocation.structured.forms.polytopes import Polytopes
 from allocation.structured.mixtures import mixed
-from allocation.structured.nearest import Polytope
-from allocation.structured.polytopes import Polytopes
-from allocation.wording import arms_in_words
 
 MOST_COMBINATIONS = 100  # of the contexts' answers, to try: each takes a few milliseconds
 
@@ -153,7 +147,9 @@ class Contextual(Structured):
         if self.chosen or len(frequencies) == 1:
             return pitfalls
         laws = np.delete(np.eye(len(frequencies)) - frequencies[:, None], frequencies.argmax(), 0)
-        pitfalls.balance = Balance(np.repeat(laws, self.arms.actions, axis=1), self._settled)
+        pitfalls.balance = EqualityConstraints(
+            np.repeat(laws, self.arms.actions, axis=1), self._settled
+        )
         return pitfalls
 
     def _settled(self, weights: Floats) -> Floats:

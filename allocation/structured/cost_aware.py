@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
-from allocation.models import Arms, as_query
-from allocation.queries import BestArm
+from allocation.arms.models import Arms, as_query
+from allocation.core import validation
+from allocation.core.interface import Evidence, Floats, Names, Objective, Pitfalls
+from allocation.families.jets import jets
+from allocation.queries.builtin import BestArm
 from allocation.structured.base import Saved, Structured, is_right, shaped
 from allocation.structured.cells import blank, checked_arms, empty_record
-from allocation.structured.divergences import jets
 
 Cost = float | Callable[[Floats], ArrayLike]
 
@@ -80,7 +80,7 @@ class CostAware(Structured):
 
     def total_cost(self, population: float) -> Spending:
         """Experiment, then give the arm that was found best to the rest of the population."""
-        from allocation.solving import solve
+        from allocation.solvers.solving import solve
 
         size, best = validation.number("population", population, POPULATION), solve(self)
         total = math.log(size) / best.gamma
@@ -126,7 +126,7 @@ def frontier(
     Each point is the optimum when a sample costs one of `fixed_costs` plus its gap. By default
     those run from 1e-4 of the smallest gap to 100 times the largest.
     """
-    from allocation.solving import solve
+    from allocation.solvers.solving import solve
 
     query = BestArm(lower_is_better=lower_is_better)
     shortest = solve(checked_arms("arms", arms, 1), query)

@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
+from allocation.arms.models import Arms, GaussianUnknownSd, as_query
 from allocation.arms.pitfalls import ArmPitfalls
-from allocation.interface import Evidence, Floats, Names, Objective, Pitfalls
-from allocation.models import Arms, GaussianUnknownSd, as_query
-from allocation.stopping.verdicts import evidence, intervals, rivals_at
+from allocation.arms.verdicts import evidence, intervals, rivals_at
+from allocation.core import validation
+from allocation.core.interface import Evidence, Floats, Names, Objective, Pitfalls
+from allocation.core.wording import arms_in_words
 from allocation.structured.base import Record, Structured, is_right, shaped
 from allocation.structured.cells import blank, checked_arms, empty_record
-from allocation.structured.combined import Combined, refuse_wide
-from allocation.wording import arms_in_words
+from allocation.structured.forms.combined import Combined, refuse_wide
 
 
 class FeedbackGraph(Structured):

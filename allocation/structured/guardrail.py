@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.errors import TieError
-from allocation.interface import Floats, Names, Objective, Pitfalls
-from allocation.models import Arms, as_built_in
-from allocation.queries import BestArm
+from allocation.arms.models import Arms, as_built_in
+from allocation.core import validation
+from allocation.core.errors import TieError
+from allocation.core.interface import Floats, Names, Objective, Pitfalls
+from allocation.core.wording import arms_in_words
+from allocation.families.jets import jets
+from allocation.queries.builtin import BestArm
 from allocation.structured.base import Record, Structured
 from allocation.structured.cells import (
     arm_pitfalls,
@@ -22,11 +24,9 @@ from allocation.structured.cells import (
     smoothed_means,
     with_means,
 )
-from allocation.structured.combined import Combined, refuse_wide
-from allocation.structured.divergences import jets
+from allocation.structured.forms.combined import Combined, refuse_wide
+from allocation.structured.forms.payoffs import Payoffs, Topped
 from allocation.structured.mixtures import mixed
-from allocation.structured.payoffs import Payoffs, Topped
-from allocation.wording import arms_in_words
 
 NONE_FEASIBLE = -1
 """The answer when every arm's risk is above the limit."""

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.interface import Floats, Ints, Names, Objective, Pitfalls
-from allocation.models import Arms, Gaussian
+from allocation.arms.models import Arms, Gaussian
+from allocation.core import validation
+from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
+from allocation.core.wording import listing
+from allocation.families.jets import jets
 from allocation.structured.base import Record, Structured
 from allocation.structured.cells import checked_arms, empty_record
-from allocation.structured.combined import refuse_wide
-from allocation.structured.divergences import jets
-from allocation.structured.payoffs import Payoffs
-from allocation.wording import listing
+from allocation.structured.forms.combined import refuse_wide
+from allocation.structured.forms.payoffs import Payoffs
 
 DECISIVE = 100.0  # stands for an infinite divergence, when sampling
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from allocation.compiled import formula
-from allocation.families import Jet
-from allocation.interface import Floats, Ints
+from allocation.core.compiled import formula
+from allocation.core.interface import Floats, Ints
+from allocation.families.divergences import Jet
 
 AT_THE_MEAN = (0.0, 0.0, 1e300)  # a constant arm has a kink there, which holds the level still
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.evaluations import DenseEvaluation
-from allocation.interface import Answer, Floats, Ints, Objective, Pitfalls
-from allocation.queries import Query, Threshold
+from allocation.core import validation
+from allocation.core.evaluations import DenseEvaluation
+from allocation.core.interface import Answer, Floats, Ints, Objective, Pitfalls
+from allocation.queries.builtin import Query, Threshold
 from allocation.structured.base import Record, Structured, is_right, shaped
-from allocation.structured.halfspaces import COMPARISONS, HalfSpaces, half_space_query
+from allocation.structured.forms.halfspaces import COMPARISONS, HalfSpaces, half_space_query
 
 OUTSIDE = 1e-9  # the share of a vector that may lie outside a span through rounding
 MOST_ENTRIES = 20_000_000  # pitfalls times features, or times arms in one evaluation

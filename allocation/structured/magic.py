@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.arms.terms import TERM, Table, make_rows
-from allocation.interface import Floats, Ints, Names, Objective, Pitfalls
-from allocation.models import Gaussian
-from allocation.queries import BestArm
+from allocation.arms.models import Gaussian
+from allocation.core import validation
+from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
+from allocation.core.wording import arms_in_words
+from allocation.queries.builtin import BestArm
+from allocation.queries.terms import TERM, Table, make_rows
 from allocation.structured.base import Record, Structured, shaped
 from allocation.structured.cells import arm_pitfalls, empty_record
-from allocation.structured.combined import refuse_wide
+from allocation.structured.forms.combined import refuse_wide
+from allocation.structured.forms.payoffs import Payoffs, Topped
 from allocation.structured.mixtures import mixed
-from allocation.structured.payoffs import Payoffs, Topped
-from allocation.wording import arms_in_words
 
 MAGIC_SD = validation.Range(1e-50, 1 - 1e-15, "strictly between 0 and 1")
 

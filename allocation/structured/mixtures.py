@@ -7,9 +7,9 @@ Mixing an arm's likelihood ratio over a prior gives a martingale M at its true m
 Neither the weight nor the regret depends on θ, so the least log M over a pitfall is its own C_x.
 """
 
-from allocation.interface import Floats
-from allocation.laws import mixture
-from allocation.stopping.observations import ArmObservations
+from allocation.arms.observations import ArmObservations
+from allocation.core.interface import Floats
+from allocation.families.laws import mixture
 
 
 def mixed(seen: ArmObservations) -> tuple[Floats, Floats]:

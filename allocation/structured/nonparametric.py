@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.interface import Floats, Ints
+from allocation.core import validation
+from allocation.core.interface import Floats, Ints
 from allocation.structured.base import distributions, shaped, tallies, tie_breakers
 from allocation.structured.klinf import BoundedKL, MomentKL
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord

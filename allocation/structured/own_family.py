@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.families import Jet
-from allocation.interface import Floats, Objective
+from allocation.core import validation
+from allocation.core.interface import Floats, Objective
+from allocation.families.divergences import Jet
+from allocation.families.jets import jets
 from allocation.structured.base import shaped
-from allocation.structured.divergences import jets
-from allocation.structured.near_ties import NOISY, Patch, patch, tile
+from allocation.structured.forms.near_ties import NOISY, Patch, patch, tile
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 
 Divergence = Callable[[float, float], float]

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.evaluations import DenseEvaluation
-from allocation.interface import Answer, Floats, Names, Objective, Pitfalls
+from allocation.core import validation
+from allocation.core.evaluations import DenseEvaluation
+from allocation.core.interface import Answer, Floats, Names, Objective, Pitfalls
 from allocation.structured.base import Structured, floored
-from allocation.structured.combined import refuse_wide
+from allocation.structured.forms.combined import refuse_wide
 
 Rates = Callable[[Floats], tuple[ArrayLike, ArrayLike]]
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.interface import Floats, Names, Objective, Pitfalls
-from allocation.models import Arms
+from allocation.arms.models import Arms
+from allocation.core import validation
+from allocation.core.interface import Floats, Names, Objective, Pitfalls
 from allocation.structured.base import Record, Structured, shaped
 from allocation.structured.cells import (
     blank,
@@ -21,10 +21,10 @@ from allocation.structured.cells import (
     smoothed_means,
     with_means,
 )
+from allocation.structured.forms.nearest import Polytope
+from allocation.structured.forms.polytopes import Polytopes
 from allocation.structured.mixtures import mixed
-from allocation.structured.nearest import Polytope
 from allocation.structured.own_pitfalls import FunctionPitfalls
-from allocation.structured.polytopes import Polytopes
 
 
 class OwnQuery(ABC):

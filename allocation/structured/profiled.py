@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from allocation import validation
+from allocation.arms.models import as_query
 from allocation.arms.pitfalls import ArmPitfalls
-from allocation.families import Family
-from allocation.interface import Answer, Floats, Objective, Pitfalls
-from allocation.models import as_query
-from allocation.queries import AllGood, AnyBelow, Query, Subset
+from allocation.core import validation
+from allocation.core.interface import Answer, Floats, Objective, Pitfalls
+from allocation.families.divergences import Family
+from allocation.queries.builtin import AllGood, AnyBelow, Query, Subset
 from allocation.structured.base import Record, Structured, is_right
 
 

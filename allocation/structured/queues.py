@@ -1,6 +1,6 @@
 """M/M/1 queues, compared by their loads.
 
-Kernels run `QueueKL`, so this file names allocation.compiled: see `allocation.caching`.
+Kernels run `QueueKL`, so this file names allocation.core.compiled: see `allocation.core.caching`.
 """
 
 import dataclasses
@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import validation
-from allocation.families import Jet, PoissonKL, divergence
-from allocation.interface import Floats
-from allocation.laws import rate_regret
-from allocation.models import as_query
-from allocation.queries import OrderQuery, Query
+from allocation.arms.models import as_query
+from allocation.core import validation
+from allocation.core.interface import Floats
+from allocation.families.divergences import Jet, PoissonKL, divergence
+from allocation.families.laws import rate_regret
+from allocation.queries.builtin import OrderQuery, Query
 from allocation.structured.base import shaped
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 

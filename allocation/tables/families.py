@@ -6,8 +6,8 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation import models
-from allocation.interface import Floats
+from allocation.arms import models
+from allocation.core.interface import Floats
 
 
 class Family(StrEnum):

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from allocation.core.wording import listing
 from allocation.tables import options
-from allocation.wording import listing
 
 if TYPE_CHECKING:  # importing it loads Arrow
-    from allocation.tables.table import Column, Table
+    from allocation.tables.read.table import Column, Table
 
 NONE, BLANK = "none", "blank"
 """As --period or --unit, that there is no such column; as a code in --missing, an empty cell."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from allocation.interface import Floats
-from allocation.validation import LARGEST
-from allocation.wording import quoted
+from allocation.core.interface import Floats
+from allocation.core.validation import LARGEST
+from allocation.core.wording import quoted
 
 
 def parse_numbers(text: str, option: str) -> Floats:

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from allocation.interface import Floats
+from allocation.core.interface import Floats
+from allocation.core.wording import listing, quoted
 from allocation.stopping.cells import Cells
 from allocation.tables.limits import MAX_ARMS
-from allocation.wording import listing, quoted
 
 Bounds = tuple[float, float]
 

@@ -10,4 +10,4 @@ def main() -> None:
 
 
 def explore() -> None:
-    """Study the algorithms that find an optimal allocation."""
+    """Runner the algorithms that find an optimal allocation."""

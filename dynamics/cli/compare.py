@@ -9,8 +9,8 @@ from allocation.cli import problem
 from allocation.cli.figure import check_destination
 from allocation.cli.terminal import panel, print_facts
 from allocation.tables import Family
-from dynamics.sampling.watch import THRESHOLDS, ThresholdName
-from dynamics.simulation import Simulation, lower_bound
+from dynamics.rules.stopping import THRESHOLDS, ThresholdName
+from dynamics.simulation.results import Simulation, lower_bound
 
 _option = panel("Simulation")
 

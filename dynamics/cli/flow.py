@@ -13,7 +13,7 @@ from allocation.cli.figure import check_destination
 from allocation.cli.terminal import panel, print_facts
 from allocation.tables import Family
 from allocation.tables.options import parse_numbers
-from dynamics.kinds import KINDS
+from dynamics.flows.kinds import KINDS
 
 MOST_SHOWN = 10
 FUNCTIONS = ("kl", "two-player-kl", "shortfall", "duality-gap", "kkt-residual")

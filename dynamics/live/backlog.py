@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from allocation.interface import Ints
+from allocation.core.interface import Ints
 
 RANDOM = "random"
 """As a value of `missing`: whether a sample is lost doesn't depend on its outcome."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from allocation.interface import Floats, Ints
-from allocation.stopping.observations import ArmObservations
-from allocation.stopping.period_observations import PeriodObservations
+from allocation.arms.observations import ArmObservations
+from allocation.arms.period_observations import PeriodObservations
+from allocation.core.interface import Floats, Ints
 
 LEAST_PLAN = 20  # samples of each arm: single asks follow the plan for a period at least this large
 

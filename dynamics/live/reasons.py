@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from allocation.wording import arms_in_words, counted
+from allocation.core.wording import arms_in_words, counted
 from dynamics.live.backlog import Backlog
 from dynamics.live.roster import Roster, can_change
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from allocation import validation
-from allocation.stopping.period_observations import PeriodObservations
-from allocation.wording import arms_in_words, listing, quoted
+from allocation.arms.period_observations import PeriodObservations
+from allocation.core import validation
+from allocation.core.wording import arms_in_words, listing, quoted
 from dynamics.live import inputs
 
 RESERVE = 0.06

@@ -1,4 +1,4 @@
-"""The simulator's rule, board and threshold, at work on outcomes that come from outside."""
+"""The simulator's rule, tracker and threshold, at work on outcomes that come from outside."""
 
 import time
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from allocation.interface import Floats, Ints
-from allocation.stopping.observations import ArmObservations
-from dynamics.sampling import loop
-from dynamics.sampling.board import Board, refill
-from dynamics.sampling.custom import bridged
-from dynamics.sampling.names import Setting, assemble
+from allocation.arms.observations import ArmObservations
+from allocation.core.interface import Floats, Ints
+from dynamics.rules import loop
+from dynamics.rules.custom import bridged
+from dynamics.rules.names import Setting, assemble
+from dynamics.rules.tracker import ArmTracker, refill
 
 FIRST_SAMPLES = 10
 """A new arm comes first for so many samples: enough for a mean, and no great part of a batch."""
@@ -25,49 +25,49 @@ class Sampler:
     """Every method takes the observations of the arms in play."""
 
     def __init__(self, rule: Any, seen: Any, delta: float, threshold: str) -> None:
-        self.chooser, self._board, self._watch = assemble(
+        self.chooser, self._tracker, self._stopping = assemble(
             rule, seen, Setting(seen.query, delta, threshold)
         )
-        self._bridge, self._proven = bridged(self._board), threshold == "mixture"
+        self._bridge, self._proven = bridged(self._tracker), threshold == "mixture"
         self.stale = False
-        """Whether the board holds anything but the observations that it will next be given."""
+        """Whether the tracker holds anything but the observations that it will next be given."""
 
     def choose(self, seen: Any, pending: Ints, n: int, context: int | None, rng: Generator) -> Ints:
         """The next n arms, with those pending counted as sampled."""
         if np.count_nonzero(new := self._new_arms(seen)):
             return _introduce(seen.counts + pending, new, n, rng)
-        board, self.stale = self._current(seen), True
+        tracker, self.stale = self._current(seen), True
         if context is not None:
-            board.context = context
+            tracker.context = context
         if np.count_nonzero(pending):
-            board.counts[:] += pending
-            board.now["t"] += pending.sum()
+            tracker.counts[:] += pending
+            tracker.now["t"] += pending.sum()
         arms = np.empty(n, int)
-        if not isinstance(board, Board):
-            loop.plan(self.chooser, board, arms, rng)
+        if not isinstance(tracker, ArmTracker):
+            loop.plan(self.chooser, tracker, arms, rng)
             return arms
         start, chunk = 0, FIRST_CHUNK
         while start < n:
             began = time.perf_counter()
-            loop.compiled_plan(self.chooser, board, arms[start : start + chunk], rng)
+            loop.compiled_plan(self.chooser, tracker, arms[start : start + chunk], rng)
             spare = CHUNK_SECONDS / (time.perf_counter() - began + 1e-9)
             start, chunk = start + chunk, int(chunk * min(max(spare, 1), 32))
         return arms
 
     def may_stop(self, seen: Any) -> bool:
-        """Ask the board, which looks at C_x first; unless only the evidence can tell."""
+        """Ask the tracker, which looks at C_x first; unless only the evidence can tell."""
         warming = np.count_nonzero(seen.counts < seen.warm_up)
         if warming or (self._proven and not isinstance(seen, ArmObservations)):
             return self._proven
         self._current(seen)
         self._bridge.lay()
-        return bool(self._bridge.stops(self._watch))
+        return bool(self._bridge.stops(self._stopping))
 
     def _current(self, seen: Any) -> Any:
         if self.stale:
-            refill(self._board, seen)
+            refill(self._tracker, seen)
             self.stale = False
-        return self._board
+        return self._tracker
 
     def _new_arms(self, seen: Any) -> Any:
         """Whether each arm has too few results for the rule to weigh it against the others."""

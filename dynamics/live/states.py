@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from allocation import Observations
-from allocation.storage import check_header, is_stream, replacing
+from allocation.core.storage import check_header, is_stream, replacing
 
 FORMAT, VERSION = "pure-exploration experiment", 2
 MOST_REVISIONS = 1000  # that a file lists: 20 kB, and years of daily saves

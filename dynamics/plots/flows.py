@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from allocation.interface import Floats
+from allocation.core.interface import Floats
 from allocation.plots import (
     Names,
     arm_labels,
@@ -21,9 +21,9 @@ from allocation.plots import (
     to_plane,
 )
 from allocation.style import ACCENT, COLOURS, DARK, FAINT, GREY, SHADES, line, save
-from dynamics.fields import TwoPlayers
-from dynamics.flows import Flow
-from dynamics.lyapunov import OwnFunction
+from dynamics.flows.fields import TwoPlayers
+from dynamics.flows.flow import Flow
+from dynamics.flows.lyapunov import OwnFunction
 
 SYMBOLS = {
     "kl": "KL(p*‖p)",
@@ -133,8 +133,8 @@ def save_overview(flow: Flow, path: str | Path, names: Names = None) -> None:
 
 
 def _draw_contours(ax: Axes, flow: Flow) -> None:
-    landscape, grid = flow.landscape, np.maximum(simplex_grid(90), 1e-9)
-    values = np.array([landscape.evaluate(landscape.spending(p)).values for p in grid])
+    problem, grid = flow.landscape, np.maximum(simplex_grid(90), 1e-9)
+    values = np.array([problem.evaluate(problem.spending(p)).values for p in grid])
     x, y = to_plane(grid).T
     efficiency, levels = np.minimum(values.min(axis=1) / flow.gamma, 1), np.linspace(0, 1, 11)
     filled = ax.tricontourf(x, y, efficiency, levels, cmap=SHADES, vmax=1.7, zorder=0)
@@ -149,13 +149,13 @@ def _draw_contours(ax: Axes, flow: Flow) -> None:
 
 
 def _draw_arrows(ax: Axes, flow: Flow) -> None:
-    landscape, grid = (
+    problem, grid = (
         flow.landscape,
         (simplex_grid(13) * 13 + 1 / 3 * np.array([1.03, 1, 0.97])) / 14,
     )
     ahead = []
     for p in grid:
-        state = np.log(landscape.spending(p))
+        state = np.log(problem.spending(p))
         velocity = flow.field.switched(state).point(state).velocity
         ahead.append(p * (velocity - p @ velocity))
     moves = to_plane(ahead)

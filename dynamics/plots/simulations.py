@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 import allocation as al
 from allocation.plots import Names, arm_labels, legend_above, new_axes
 from allocation.style import ACCENT, COLOURS, MAIN, line, marked
-from dynamics.flows import Flow
-from dynamics.simulation import Simulation, lower_bound
+from dynamics.flows.flow import Flow
+from dynamics.simulation.results import Simulation, lower_bound
 
 
 def plot_stopping_times(

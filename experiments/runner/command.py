@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from experiments.catalogue import GROUPS
+from experiments.catalogue import GROUPS, module_of
 from experiments.runner import provenance
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def _run(
 ) -> tuple[int, str]:
     from experiments.runner.tables import for_terminal
 
-    module = importlib.import_module(f"experiments.{results.name.replace('-', '_')}")
+    module = importlib.import_module(module_of(results.name))
     if options.fresh:
         results.forget_steps()
     notes = []

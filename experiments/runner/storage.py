@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from allocation.storage import check_header, replacing
-from dynamics.simulation import Estimate
+from allocation.core.storage import check_header, replacing
+from dynamics.simulation.results import Estimate
 from experiments.claims import Claim
 
 VERSION = 1

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from allocation import validation
-from dynamics.progress import progress_bar
-from dynamics.simulation import lower_bound
-from learned.agent import Agent
+from allocation.core import validation
+from dynamics.simulation.progress import progress_bar
+from dynamics.simulation.results import lower_bound
+from learned.agent.agent import Agent
 from learned.comparison import histories
 from learned.comparison.histories import Histories
+from learned.comparison.instances import Trials, bandit_of, choose_trials
 from learned.comparison.results import Comparison
 from learned.comparison.scoring import Scorer
 from learned.comparison.tuning import CAPS, GROUPS, Tuning, tune
-from learned.instances import Trials, bandit_of, choose_trials
 
 BAYES = "+bayes"
 RIVALS = "kkt-ids", "track-and-stop", "uniform", f"kkt-ids{BAYES}"

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from allocation.stopping import published
-from dynamics.sampling.names import Setting, assemble
-from dynamics.tapes import Tapes, fill
-from learned.agent import Agent
-from learned.belief import doubt, pick
+from dynamics.rules.names import Setting, assemble
+from dynamics.simulation.trajectories import Trajectories, fill
+from learned.agent.agent import Agent
 from learned.comparison.bayes import Posterior
-from learned.episodes import first_passage
-from learned.explorer import record
-from learned.instances import Trials
+from learned.comparison.instances import Trials
+from learned.networks.belief import doubt, pick
+from learned.networks.episodes import first_passage
+from learned.networks.explorer import record
 from learned.tasks.bandits import Bandit
 
 OWN_ENDINGS = "lucb", "kl-racing", "successive-rejects", "sequential-halving"
@@ -50,16 +50,16 @@ def check_rules(rules: Sequence[str], task: Bandit, budget: int | None) -> None:
         assemble(rule, task.design.observations(task.query), setting)
 
 
-def taped(rule: str, trials: Trials, length: int, delta: float | None, seed: int) -> Tapes:
+def taped(rule: str, trials: Trials, length: int, delta: float | None, seed: int) -> Trajectories:
     """Runs of a designed rule, which end once the heuristic threshold for `delta` is passed."""
-    tapes, budget = trials.blank_tapes(length), length if delta is None else None
+    tapes, budget = trials.blank_trajectories(length), length if delta is None else None
     setting = Setting(trials.task.query, delta, "heuristic", budget)
     rng = np.random.default_rng([seed, *rule.encode()])
     fill(tapes, trials.models(), rule, setting, length, rng)
     return tapes
 
 
-def by_heuristic(tapes: Tapes) -> Histories:
+def by_heuristic(tapes: Trajectories) -> Histories:
     """The level is log(1/δ) in the threshold log((1 + log t)/δ).
 
     It may be negative, but no level stops a run that has no evidence at all.
@@ -71,7 +71,7 @@ def by_heuristic(tapes: Tapes) -> Histories:
     return Histories(*map(torch.from_numpy, (tapes.actions, margins, tapes.right)))
 
 
-def by_posterior(tapes: Tapes, trials: Trials, delta: float | None) -> Histories:
+def by_posterior(tapes: Trajectories, trials: Trials, delta: float | None) -> Histories:
     """The same samples, but the answer is the likeliest, and the margin is −log of its doubt.
 
     A run ends where the doubt is below `delta`. With no `delta`, only its end is judged. On a given

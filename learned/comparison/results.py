@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from allocation.interface import Floats
-from allocation.wording import counted
-from dynamics.simulation import Estimate
+from allocation.core.interface import Floats
+from allocation.core.wording import counted
+from dynamics.simulation.results import Estimate
 
 FIGURES = (
     *("samples", "error", "ratio", "efficiency"),

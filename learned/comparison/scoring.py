@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import allocation as al
-from allocation.interface import Floats
-from dynamics.simulation import Estimate, average, proportion
+from allocation.core.interface import Floats
+from dynamics.simulation.results import Estimate, average, proportion
+from learned.agent.evaluation import counts_until
 from learned.comparison.histories import Histories
+from learned.comparison.instances import Trials
 from learned.comparison.results import Performance
 from learned.comparison.tuning import Tuning
-from learned.evaluation import counts_until
-from learned.instances import Trials
 
 MOST_SOLVED = 500  # of the instances from a prior
 FOLDS = 10

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from allocation.interface import Floats
-from dynamics.simulation import Estimate
-from learned.calibration import LEVELS, trace_frontier
+from allocation.core.interface import Floats
+from dynamics.simulation.results import Estimate
+from learned.agent.calibration import LEVELS, trace_frontier
 from learned.comparison.histories import Histories
 
 CAPS = 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 import allocation as al
-from allocation import validation
-from allocation.interface import Floats, Ints
+from allocation.core import validation
+from allocation.core.interface import Floats, Ints
 from learned.settings import Settings
 from learned.tasks import predictive
 from learned.tasks.answers import all_answers, check_query, right_answers, several_right

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate, pad
 
-from allocation import validation
-from allocation.interface import Floats, Ints
+from allocation.core import validation
+from allocation.core.interface import Floats, Ints
 from learned.settings import Settings
 from learned.tasks.interface import Shape, Split, Task, View
 from learned.tasks.mnist import load_digits

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from allocation import validation
-from allocation.interface import Floats, Ints
+from allocation.core import validation
+from allocation.core.interface import Floats, Ints
 from learned.settings import Settings
 
 Split = Literal["train", "calibration", "test"]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from scipy.special import bdtr, bdtrc, chdtr, chdtrc, expit, ndtr
 
-from allocation.interface import Floats
+from allocation.core.interface import Floats
 from learned import devices
 from learned.tasks.priors import Prior
 

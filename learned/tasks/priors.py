@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from allocation.validation import FINITE, POSITIVE, number
+from allocation.core.validation import FINITE, POSITIVE, number
 
 
 class Prior(ABC):

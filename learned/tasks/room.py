@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from allocation import validation
-from allocation.interface import Floats, Ints
+from allocation.core import validation
+from allocation.core.interface import Floats, Ints
 from learned.settings import Settings
 from learned.tasks.interface import Shape, Task, View, constant
 

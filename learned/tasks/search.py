@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from allocation import validation
-from allocation.interface import Floats, Ints
+from allocation.core import validation
+from allocation.core.interface import Floats, Ints
 from learned.settings import Settings
 from learned.tasks.interface import Shape, Task, View
 

@@ -5,13 +5,13 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from dynamics.simulation import Estimate
+from dynamics.simulation.results import Estimate
 from experiments import estimates
-from experiments.challenger import challenger_law
 from experiments.charts import against_targets
 from experiments.claims import at_least, at_most, between, noted
-from experiments.racing import chernoff_racing
+from experiments.references.racing import chernoff_racing
 from experiments.runner.command import main
+from experiments.theory.challenger import challenger_law
 
 
 def test_a_race_by_hand():

@@ -14,8 +14,7 @@ from experiments.claims import at_most
 from experiments.lab import Unavailable
 from experiments.runner import provenance, storage
 from experiments.runner.command import main
-
-ROOT = Path(__file__).parents[2]
+from tests.paths import ROOT
 
 
 class Toy:
@@ -76,7 +75,7 @@ def test_the_listing_names_every_module_and_loads_none():
     for group in catalogue.GROUPS.values():
         for name in group.claims:
             assert any(line.split()[:1] == [name.encode()] for line in listing)
-            source = ROOT / "experiments" / f"{name.replace('-', '_')}.py"
+            source = ROOT / f"{catalogue.module_of(name).replace('.', '/')}.py"
             assert "\ndef measure(" in source.read_text(encoding="utf-8")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dynamics.simulation import Estimate
+from dynamics.simulation.results import Estimate
 from experiments import estimates
 from experiments.claims import at_least, at_most, between, noted
 from experiments.runner import storage, tables

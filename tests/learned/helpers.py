@@ -1,17 +1,17 @@
 """Tasks and networks that several test files share."""
 
 import os
-from pathlib import Path
 
 import torch
 
 import allocation as al
 import learned
-from learned.agent import Effort
-from learned.explorer import Explorer
-from learned.plan import Plan
+from learned.agent.agent import Effort
+from learned.networks.explorer import Explorer
+from learned.networks.plan import Plan
+from tests.paths import ROOT
 
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "OMP_NUM_THREADS": "1"}
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
 QUICK = {"rounds": 3, "episodes": 16, "batch": 8, "updates": 1, "width": 8, "q_width": 8}
 
 

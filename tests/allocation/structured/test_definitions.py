@@ -11,8 +11,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, rel_entr, softmax
 
 import allocation as al
-from experiments.structured_examples import two_states
-from experiments.structured_speed import features, linear_cvxpy
+from experiments.benchmarks.structured_speed import features, linear_cvxpy
+from experiments.references.structured_examples import two_states
 
 RNG = np.random.default_rng
 

@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,10 +10,10 @@ from scipy import stats
 
 import allocation as al
 import dynamics
-from allocation.problem import pose
+from allocation.solvers.problem import pose
 from allocation.structured import CondorcetObservations
+from tests.paths import STORED
 
-STORED = Path(__file__).with_name("stored")
 MEANS = np.array([1.0, 0.6, 0.1, -0.5])
 QUERIES = [
     *(al.BestArm(), al.BestArm(0.2, lower_is_better=True), al.BestK(2), al.Subset(2)),

@@ -8,8 +8,8 @@ import pytest
 from scipy.optimize import brentq, linprog
 
 import allocation as al
-from experiments.structured_examples import geometric_divergence
-from experiments.structured_instances import instance
+from experiments.references.structured_examples import geometric_divergence
+from experiments.references.structured_instances import instance
 
 
 def conic_rate(means, cells, bernoulli=False, laws=None):

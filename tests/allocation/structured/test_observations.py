@@ -10,16 +10,16 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 import allocation as al
-from allocation.problem import pose
+from allocation.solvers.problem import pose
 from allocation.structured import (
     BoundedObservations,
     BradleyTerryObservations,
     CondorcetObservations,
     LinearObservations,
-    markov,
     mixtures,
 )
-from experiments.structured_examples import examples
+from allocation.structured.markov import transitions as markov
+from experiments.references.structured_examples import examples
 
 EXAMPLES = examples()
 
@@ -109,7 +109,7 @@ def test_head_to_head_evidence_has_a_mean_of_at_most_one(chance):
 
 @pytest.mark.parametrize("ties", [0, 6])
 def test_the_bradley_terry_mixture_is_bounded_from_below_and_closely(ties):
-    from allocation.structured.bradley_terry import _log_mixture
+    from allocation.structured.duels.bradley_terry import _log_mixture
 
     def likelihood(lead, tie):
         won, lost = special.expit(lead - tie), special.expit(-lead - tie)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import allocation as al
-from experiments.structured_examples import examples
+from experiments.references.structured_examples import examples
 
 MOVES, REWARDS = [[[0.9, 0.1], [0.2, 0.8]], [[0.5, 0.5], [0.1, 0.9]]], [[0.3, 0.1], [0.2, 0.9]]
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import allocation as al
-from experiments.structured_examples import two_states
+from experiments.references.structured_examples import two_states
 
 MEANS, SD = np.array([0.9, 0.7, 0.45, 0.2]), np.array([1, 2, 0.5, 1])
 PAIRWISE = [al.BestArm(), al.BestArm(0.3), al.BestK(2), al.Ranking(lower_is_better=True)]

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import allocation as al
-from experiments.structured_examples import examples
-from experiments.structured_instances import KINDS, instance
-from experiments.sweep import own_gap
+from experiments.benchmarks.sweep import own_gap
+from experiments.references.structured_examples import examples
+from experiments.references.structured_instances import KINDS, instance
 from tests.allocation.structured.references import CASES, model_of
 
 EXAMPLES = examples()
@@ -67,7 +67,7 @@ def test_random_instances_are_certified(kind, seed):
         ("bounded", 58),  # full steps cycled across a bend
         ("polyhedra", 168),  # likewise
         ("polyhedra", 835),  # an arm with a tiny share is pushed to the end of its range
-        ("contextual", 12),  # an orthogonal basis of the lawful moves lost the tiny shares
+        ("contextual", 12),  # an orthogonal basis of the feasible moves lost the tiny shares
         ("contextual", 222),  # a count that is always 0
         ("chains", 186),  # a chain with a tiny share is pushed onto one cycle
         ("chains", 41),  # two local minima tie at the optimum

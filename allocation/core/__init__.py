@@ -1,0 +1,1 @@
+"""What every part shares: the interfaces, compiled code, validation and storage."""

@@ -1,0 +1,102 @@
+"""The decorators from which all compiled code is composed.
+
+A *part* (a family, an evaluation) is a NamedTuple with plain methods. A `formula` is plain Python
+that compiled code can call too, a `generic` calls a part's method from either side, and a `kernel`
+is an entry from Python into compiled code, which other kernels can call. Everything
+also runs under ``NUMBA_DISABLE_JIT=1``. An edit to a file that names allocation.core.compiled, as
+this one does, discards the cache: see `caching.py`.
+"""
+
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numba.extending import overload, register_jitable
+
+from allocation.core.caching import enable_cache
+from allocation.core.interrupts import root_cause, uninterrupted
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OPTIONS = {"error_model": "numpy"}  # x/0 is inf or NaN, not an exception
+
+
+def formula(function: F) -> F:
+    """Leave a function as it is for Python, and let compiled code call it."""
+    return cast(F, register_jitable(forceinline=False, **OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A `formula` for the innermost loops, where a call would cost as much as its work."""
+    return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def allocating(function: F) -> F:
+    """A `formula` that may allocate inside a `bare_kernel`. It must not return an array."""
+    return cast(F, register_jitable(forceinline=False, _nrt=True, **OPTIONS)(function))
+
+
+def generic(default: F) -> F:
+    """Send ``f(part, ...)`` to the part's method of that name, or to `default` if it has none."""
+
+    def method(cls: type) -> Any:
+        return getattr(cls, default.__name__, default)
+
+    @functools.wraps(default)
+    def dispatch(part: Any, *args: Any) -> Any:
+        return method(type(part))(part, *args)
+
+    @overload(dispatch, strict=False, jit_options=OPTIONS)
+    def pick(part: Any, *args: Any) -> Any:
+        return method(part.instance_class)
+
+    return cast(F, dispatch)
+
+
+def kernel(loop: F) -> F:
+    """Compile a loop once for each class of its first argument and each version of the source.
+
+    numba confuses two NamedTuples with one name, so each class has a dispatcher of its own.
+    """
+
+    @functools.cache
+    def build(part: type) -> Any:
+        if hasattr(part, "interpreted"):  # it calls a user's plain Python
+            return np.errstate(all="ignore")(loop)
+        twin = types.FunctionType(loop.__code__, loop.__globals__)
+        twin.__qualname__ = f"{loop.__name__}_{part.__name__}"
+        dispatcher = njit(twin, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+        if not hasattr(dispatcher, "py_func"):  # NUMBA_DISABLE_JIT is set
+            return dispatcher
+        enable_cache(dispatcher)
+        draws = "rng" in inspect.signature(loop).parameters
+        return functools.partial(uninterrupted, dispatcher) if draws else dispatcher
+
+    @functools.wraps(loop)
+    def enter(*args: Any) -> Any:
+        part: type = type(args[0])
+        try:
+            return build(part)(*args)
+        except SystemError as error:
+            raise root_cause(error) from None
+
+    overload(enter, strict=False, jit_options=OPTIONS)(lambda *args: loop)
+    return cast(F, enter)
+
+
+def bare_kernel(loop: F) -> F:
+    """A `kernel` in which generics are inlined, and only an `allocating` formula may allocate.
+
+    It skips numba's reference counts, which cost more than a step of a sampling rule. A thin entry
+    keeps them, or each call would leak its random generator. The entry names each argument: with
+    ``*args``, numba would work out all their types again at each call, in half a millisecond.
+    """
+    body = register_jitable(forceinline=True, _nrt=False, **OPTIONS)(loop)
+    names = ", ".join(inspect.signature(loop).parameters)
+    code = compile(f"lambda {names}: body({names})", inspect.getfile(loop), "eval")
+    entry = eval(code, {"body": body, "__name__": loop.__module__})
+    return cast(F, kernel(functools.update_wrapper(entry, loop)))

@@ -1,0 +1,280 @@
+"""What a problem must offer.
+
+To be solved, a `Model` gives `Pitfalls`, which evaluate p. To be sampled, it also draws outcomes
+and gives `Observations`, which estimate it and weigh the `Evidence`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from allocation.core.constraints import EqualityConstraints
+
+if TYPE_CHECKING:
+    from allocation.queries.choices import Choice
+    from allocation.solvers.searching import Search
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Answer = int | bool | list[Any]
+Names = Sequence[str] | None
+Objective = Literal["fixed-confidence", "static-budget"]
+
+
+class Evaluation(Protocol):
+    """The pitfalls at one p. `DenseEvaluation` and `SparseEvaluation` implement it."""
+
+    @property
+    def p(self) -> Floats:
+        """The shares or counts."""
+
+    @property
+    def values(self) -> Floats:
+        """C_x(p), one for each pitfall."""
+
+    @property
+    def gradients(self) -> Floats:
+        """∂_i C_x, with a row for each pitfall and a column for each action."""
+
+    @property
+    def selection(self) -> Floats:
+        """h^x_i = p_i ∂_i C_x / C_x. Each row sums to 1, or is NaN where C_x = 0."""
+
+    def hessian(self, mu: Floats) -> Floats:
+        """Σ μ_x ∇²C_x."""
+
+    def mix(self, mu: Floats) -> Floats:
+        """Σ μ_x ∇C_x."""
+
+    def along(self, direction: Floats) -> Floats:
+        """The derivative of each C_x along a direction."""
+
+    def factorise(self, outer: Floats, inner: Floats, diagonal: Floats) -> Any:
+        """Factor diag + Σ outer_x ∇C_x ∇C_xᵀ − Σ inner_x ∇²C_x; the result has `backsolve`."""
+
+    def lifted(self, value: float, gradient: Floats) -> Self:
+        """Add a last action that samples all the others, and a last row without curvature."""
+
+
+class Pitfalls(ABC):
+    """The ways in which one answer could be wrong. As a sequence, it holds their descriptions.
+
+    A subclass sets `actions` and `answer` and defines the three abstract methods. The others serve
+    problems whose pitfalls or actions are too many to evaluate at every step, or not smooth.
+    """
+
+    actions: int
+    answer: Answer
+    note = ""
+    """A caveat on what the rate means."""
+    balance: EqualityConstraints | None = None
+    """Laws that the shares must obey."""
+    kinked = False
+    """Whether C_x may have kinks that `smoothed` can't find."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def describe(self, x: int, names: Names = None) -> str:
+        """Pitfall x in words, with the arms' names if given."""
+
+    @abstractmethod
+    def evaluate(self, p: ArrayLike) -> Evaluation:
+        """The values C_x(p) and their derivatives. p may be counts: it needn't sum to 1."""
+
+    def rate(self, p: ArrayLike) -> float:
+        """Γ(p) = min C_x(p)."""
+        return float(self.evaluate(p).values.min(initial=np.inf))
+
+    def guess(self) -> Floats:
+        """Positive weights, roughly in proportion to p*."""
+        return np.ones(self.actions)
+
+    def shortlist(self) -> Self:
+        """The pitfalls that the solver should start with."""
+        return self
+
+    def review(self, shortlist: Self, p: Floats, mu: Floats, rate: float) -> tuple[float, Self]:
+        """Given the shortlist's solution and its rate there, return Γ(p) and a fuller shortlist."""
+        return rate, shortlist
+
+    def choice(self) -> "Choice | None":
+        """If the answer is k arms and other k would be right too, what is needed to search them."""
+        return None
+
+    def traded(self, answer: Answer, p: Floats) -> Floats | None:
+        """If it helps, a start for the solver, from the optimal shares of another right answer."""
+        return None
+
+    def first_actions(self) -> Ints | None:
+        """If most actions will get no share, some that are enough to rule out every pitfall."""
+        return None
+
+    def among(self, actions: Ints) -> Self:
+        """The same pitfalls, with only some actions. It is needed just with `first_actions`."""
+        raise NotImplementedError
+
+    def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
+        """The same pitfalls, but any with a kink near p is split into smooth pieces.
+
+        With `pinned`, a kink that can move also adds the tangent planes on its two sides.
+        """
+        return self
+
+    def softened(self, amount: float) -> Self:
+        """A nearby problem in which any sharp bends are rounded, by an amount from 0 to 1."""
+        return self
+
+    def listing(self, shortlist: Self) -> tuple[Self, Ints]:
+        """The pitfalls to show, and the place among them of each piece on a shortlist."""
+        return shortlist, np.arange(len(shortlist))
+
+    def __getitem__(self, x: Any) -> Any:
+        if isinstance(x, slice):
+            return [self.describe(index) for index in range(len(self))[x]]
+        return self.describe(range(len(self))[x])
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.describe, range(len(self)))
+
+    def __repr__(self) -> str:
+        rest = [f"and {len(self) - 6:,} more"] if len(self) > 6 else []
+        return f"[{', '.join([*map(repr, self[:6]), *rest])}]"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How sure the data make their own answer."""
+
+    answer: Answer | None
+    """The answer so far, or None if the data give none yet."""
+    margin: float
+    """By how many nats the best-supported pitfall is ruled out. It is negative if one is not."""
+    rivals: tuple[str, ...]
+    """The pitfalls that remain, likeliest first."""
+
+    @property
+    def stop(self) -> bool:
+        return self.margin >= 0
+
+
+class Objections(NamedTuple):
+    """What in the data holds back a stop, however strong the evidence."""
+
+    reasons: list[str]
+    """Each ends in the way forward."""
+    shortfall: Floats
+    """The further samples of each action without which they will stand."""
+
+
+class Observations(ABC):
+    """What an experiment has seen. It knows a model's design and query, but not its true state."""
+
+    counts: Floats
+    """How many outcomes each action has had."""
+    query: Any = None
+    """The question, unless the model has only one."""
+    by_arm = True
+    """Whether the numbers in an answer are actions, so that one list of names serves both."""
+    arrivals: Floats | None = None
+    """The chance of each context, if they arrive by themselves. Each has a block of the actions."""
+
+    @property
+    def warm_up(self) -> int:
+        """How many outcomes every action must have before a rule takes over."""
+        return 0
+
+    @abstractmethod
+    def add(self, action: int, outcome: Any) -> None:
+        """Take in one outcome. An impossible one raises `ValueError` and changes nothing."""
+
+    @abstractmethod
+    def estimate(self) -> Pitfalls | None:
+        """The pitfalls of the answer so far, at the fitted model; None if nothing can be fitted."""
+
+    @abstractmethod
+    def evidence(self, delta: float, names: Names = None) -> Evidence:
+        """Under any sampling rule, the chance that this ever stops on a wrong answer is ≤ delta.
+
+        `names` are those to use in `Evidence.rivals`.
+        """
+
+    def objections(self, margin: float, names: Names = None) -> Objections:
+        """How the data contradict what `evidence` assumes. `margin` is that of the evidence."""
+        return Objections([], np.zeros(len(self.counts)))
+
+    def costs(self) -> Floats | None:
+        """What each action seems to cost, if that varies."""
+        return None
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """The design, the query and the statistics, for JSON."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        """The inverse of `state`."""
+
+
+class Model(ABC):
+    """A true state of the world, and the actions that sample it."""
+
+    costs: Floats | None = None
+    """What each action costs, if the model says."""
+    arrivals: Floats | None = None
+    """As for `Observations`."""
+
+    @property
+    @abstractmethod
+    def actions(self) -> int:
+        """How many things can be sampled: the length of p."""
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The leading dimensions, if this model holds many instances."""
+        return ()
+
+    @abstractmethod
+    def pitfalls(self, query: Any, objective: Objective) -> Iterator[Pitfalls]:
+        """The pitfalls of each right answer, likeliest first. A query of None is the usual one."""
+
+    def contenders(self, query: Any, objective: Objective, costs: Floats) -> Iterator[Pitfalls]:
+        """As `pitfalls`, less any answer that is known not to be the easiest."""
+        return self.pitfalls(query, objective)
+
+    def search(self, search: "Search") -> None:
+        """Find the easiest right answer. A model of separate parts may search each by itself."""
+        search.explore()
+
+    def most_solves(self, arms: int) -> int:
+        """How many solves a search among the ways to choose some arms may make.
+
+        This finishes random problems of a dozen arms, and wastes little on those far beyond reach.
+        """
+        return 40_000 // arms**2
+
+    def traits(self, objective: Objective) -> Sequence[Floats] | None:
+        """If the actions are independent arms, what tells them apart besides their means.
+
+        Where two agree in each of these, the one whose mean is further from a level must have the
+        larger divergence from it. None promises nothing.
+        """
+        return None
+
+    def is_right(self, query: Any, answer: Any) -> bool:
+        """Whether an experiment that ended on this answer was right."""
+        return any(each.answer == answer for each in self.pitfalls(query, "fixed-confidence"))
+
+    def draw(self, action: int, rng: np.random.Generator) -> Any:
+        """One random outcome of an action."""
+        raise ValueError(f"{type(self).__name__} can be solved, but not sampled")
+
+    def observations(self, query: Any) -> Observations:
+        """An empty record for an experiment with this model's design."""
+        raise ValueError(f"{type(self).__name__} can be solved, but not sampled")

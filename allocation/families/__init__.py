@@ -1,0 +1,1 @@
+"""The laws of an arm's outcomes, and their divergences."""

@@ -1,0 +1,1 @@
+"""The questions about some means, and their pitfalls as data."""

@@ -1,0 +1,154 @@
+"""A model, a query and their options, checked; and the choice of a solver for them."""
+
+import functools
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation.arms.models import Arms, as_query
+from allocation.arms.pitfalls import ArmPitfalls
+from allocation.core import validation
+from allocation.core.errors import ConvergenceError
+from allocation.core.interface import Floats, Model, Objective, Pitfalls
+from allocation.queries.builtin import BestArm
+from allocation.solvers import best_arm, interior_point
+from allocation.solvers.certificate import Certified, relative_gap
+from allocation.solvers.searching import OptimalSearch
+from allocation.solvers.solution import Solution
+
+Method = Literal["auto", "cvxpy"]
+
+OBJECTIVES, METHODS = get_args(Objective), get_args(Method)
+TOLERANCE = validation.Range(1e-14, 1, "from 1e-14, where rounding hides the gap, to 1")
+
+
+class Problem(NamedTuple):
+    model: Any
+    query: Any
+    costs: Floats
+    objective: Objective
+    min_share: float
+    method: Method
+    tol: float
+
+    def solve(self) -> Solution:
+        """Solve one instance."""
+        if self.reducible and self.best_is_easiest:  # the usual case, in the fewest Python calls
+            family = self.model.family(self.objective)
+            p, mu, gamma, upper, answer = self._reduce(family, best_arm.THE_BEST)
+            if (gap := relative_gap(gamma, upper)) <= self.tol:
+                shown = ArmPitfalls(family, self.model.means, self.query, answer)
+                return Solution(gamma, max(upper, gamma), gap, p, mu, shown, answer)
+        search = OptimalSearch(self).run()
+        pitfalls, best = search.pitfalls, search.certified
+        listed, places = pitfalls.listing(best.shortlist)
+        mu = np.bincount(places, best.mu, len(listed)).astype(float)
+        notes = pitfalls.note or getattr(self.query, "note", ""), search.note
+        upper, note = max(best.upper, best.gamma), " ".join(filter(None, notes))
+        return Solution(best.gamma, upper, best.gap, best.p, mu, listed, pitfalls.answer, note)
+
+    def certify(self) -> tuple[Pitfalls, Certified]:
+        """Solve for the easiest right answer. The upper bound covers them all."""
+        search = OptimalSearch(self).run()
+        return search.pitfalls, search.certified
+
+    def certify_answer(self, pitfalls: Any, to_beat: float = 0.0) -> Certified:
+        """Solve for one answer, or show that its rate is below `to_beat`."""
+        if self.reducible:
+            p, mu, gamma, upper, _ = self._reduce(pitfalls.family, pitfalls.answer)
+            if relative_gap(gamma, upper) <= self.tol:
+                return Certified(gamma, upper, p, mu, pitfalls)
+        if self.method == "cvxpy":
+            from allocation.solvers import conic
+
+            result = conic.solve(pitfalls, self.costs, self.min_share)
+        else:
+            with np.errstate(all="ignore"):  # an overflow ends in a failed certificate
+                result = interior_point.solve(
+                    pitfalls, self.costs, self.min_share, self.tol, to_beat
+                )
+        if not (result.gap <= self.tol or result.upper < to_beat):
+            raise ConvergenceError(
+                f"could not reach tol={self.tol:g}: the best rate is only known to lie "
+                f"between {result.gamma:.15g} and {result.upper:.15g}"
+            )
+        return result
+
+    @property
+    def reducible(self) -> bool:
+        """Whether the one-equation reduction applies."""
+        return (
+            type(self.query) is BestArm
+            and self.method == "auto"
+            and self.min_share == 0
+            and isinstance(self.model, Arms)
+            and self.model.one_minimum(self.objective, self.query.epsilon)
+        )
+
+    @property
+    def best_is_easiest(self) -> bool:
+        """Whether `BestArm` has one right answer, or arms that differ only in their means."""
+        if self.query.answer is not None or self.query.epsilon == 0:
+            return self.query.answer is None
+        traits = (self.costs, getattr(self.model, "sd", self.costs))
+        return all((trait == trait[..., :1]).all() for trait in traits)
+
+    def row(self, index: Any) -> "Problem":
+        """Part of a batch."""
+        costs = validation.frozen(self.costs[index]) if self.costs.ndim > 1 else self.costs
+        return self._replace(model=self.model.row(index), costs=costs)
+
+    def refuse_batch(self, name: str) -> None:
+        if self.model.batch_shape:
+            raise ValueError(f"{name} takes one instance, not a batch of {self.model.batch_shape}")
+
+    def _reduce(self, family: Any, answer: int) -> tuple[Floats, Floats, float, float, int]:
+        means, query = self.model.means, self.query
+        p, mu, work = np.empty(len(means)), np.empty(len(means) - 1), np.empty((3, len(means) - 1))
+        given = means, self.costs, answer, query.sign, float(query.epsilon)
+        return p, mu, *best_arm.solve(family, *given, p, mu, work)
+
+
+def pose(
+    model: Model,
+    query: Any,
+    costs: ArrayLike | None = None,
+    objective: Objective = "fixed-confidence",
+    min_share: float = 0.0,
+    method: Method = "auto",
+    tol: float | None = None,
+) -> Problem:
+    """Check the arguments of a public function, and fill in their defaults."""
+    if not isinstance(model, Model):
+        raise ValueError(f"model must be a model such as Bernoulli(means), not {model!r}")
+    if objective not in OBJECTIVES:
+        raise ValueError(f"objective must be one of {OBJECTIVES}, not {objective!r}")
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}, not {method!r}")
+    actions = model.actions
+    if costs is None:
+        costs = _unit_costs(actions) if model.costs is None else model.costs
+    else:
+        costs = validation.array("costs", costs, validation.POSITIVE)
+        shape = (*model.batch_shape, actions) if costs.ndim > 1 else (actions,)
+        costs = validation.per_arm("costs", costs, validation.POSITIVE, shape)
+    min_share = validation.number("min_share", min_share, validation.PROBABILITY)
+    if min_share * actions > 1 + 1e-15:
+        raise ValueError(
+            f"min_share={min_share:g} can't be met: {actions} arms allow at most {1 / actions:g}"
+        )
+    if tol is None:
+        tol = 1e-8 if method == "auto" else 1e-4
+    else:
+        tol = validation.number("tol", tol, TOLERANCE)
+    if hasattr(query, "bind"):  # it brings its own pitfalls
+        model = query.bind(model)
+    elif isinstance(model, Arms):
+        query = as_query(query)
+    return Problem(model, query, costs, objective, min_share, method, tol)
+
+
+@functools.lru_cache(maxsize=4)
+def _unit_costs(actions: int) -> Floats:
+    return validation.frozen(np.ones(actions))

@@ -1,0 +1,1 @@
+"""Items that are compared two at a time."""

@@ -1,0 +1,1 @@
+"""Shapes of C_x that several models share."""

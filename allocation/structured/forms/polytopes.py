@@ -1,0 +1,82 @@
+"""Pitfalls that are polyhedra of the means of independent arms."""
+
+import copy
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from allocation.arms.models import Arms, Bernoulli, Gaussian, Poisson
+from allocation.core import validation
+from allocation.core.evaluations import DenseEvaluation
+from allocation.core.interface import Answer, Floats, Names, Objective, Pitfalls
+from allocation.families.divergences import reach
+from allocation.structured.base import Words, floored
+from allocation.structured.forms.nearest import Nearest, Polytope
+
+SOFTEST = 1e-7  # a bend that is still sharp at this amount is as good as a kink
+
+
+class Polytopes(Pitfalls):
+    """Those of the `cells` that the family can reach. `words` describes them by their place."""
+
+    def __init__(
+        self,
+        arms: Arms,
+        cells: Sequence[Polytope],
+        answer: Answer,
+        words: Words,
+        objective: Objective,
+    ) -> None:
+        if not isinstance(arms, Gaussian | Bernoulli | Poisson):
+            raise ValueError(
+                f"this query needs a divergence that is convex in the mean: Gaussian, Bernoulli "
+                f"or Poisson, not {type(arms).__name__}"
+            )
+        if objective != "fixed-confidence" and not isinstance(arms, Gaussian):
+            raise ValueError(f"this query supports objective={objective!r} only for Gaussian arms")
+        self.actions, self.answer, self.words = arms.actions, answer, words
+        self.family, self.means, self.cells = arms.family(objective), arms.means, cells
+        problems = [Nearest(self.family, self.means, cell) for cell in cells]
+        self.places = [k for k, problem in enumerate(problems) if problem.start is not None]
+        self.problems = [problems[k] for k in self.places]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def describe(self, x: int, names: Names = None) -> str:
+        return self.words(self.places[x], names)
+
+    def involved(self) -> Floats:
+        """For each pitfall, a 1 for each arm in its inequalities."""
+        return np.reshape([1.0 * each.involved for each in self.problems], (-1, self.actions))
+
+    def softened(self, amount: float) -> Self:
+        """Move the means, and the cells with them, away from the ends of their range.
+
+        A mean that is near an end has a nearly straight divergence on the long way from it. So
+        C_x bends sharply where it becomes cheaper to move another such mean instead.
+        """
+        low, high = reach(self.family, 0.5)
+        distances = np.minimum(self.means - low, high - self.means)
+        if amount < SOFTEST or not (move := amount * distances.max() / 10) > distances.min():
+            return self
+        moves = np.where(self.means - low < high - self.means, move, -move)
+        cells = (self.cells[k] for k in self.places)
+        soft = copy.copy(self)
+        soft.problems = [
+            Nearest(self.family, self.means + moves, Polytope(a, b + a @ moves)) for a, b in cells
+        ]
+        return self if any(problem.start is None for problem in soft.problems) else soft
+
+    def evaluate(self, p: ArrayLike) -> DenseEvaluation:
+        p = validation.weights(p, self.actions)
+        found = [problem.solve(floored(p, 1e-18)) for problem in self.problems]
+        gradients = np.reshape([each.divergences for each in found], (-1, self.actions))
+
+        def hessian(mu: Floats) -> Floats:
+            roots = np.hstack([each.root() * m**0.5 for each, m in zip(found, mu, strict=True)])
+            return -roots @ roots.T
+
+        return DenseEvaluation(p, gradients @ p, gradients, hessian)

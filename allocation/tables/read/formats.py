@@ -1,0 +1,154 @@
+"""Read the formats whose cells have types: workbooks, Parquet, JSON and data frames."""
+
+import json
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+from xml.etree.ElementTree import ParseError
+
+import numpy as np
+import pyarrow as pa
+
+from allocation.core.wording import listing, quoted
+from allocation.tables.limits import MAX_CELLS, MAX_DOCUMENT_MEGABYTES, check_count, check_size
+from allocation.tables.read.header import HEAD, describe_titles, extent, find_header
+from allocation.tables.read.numbers import possible_values
+from allocation.tables.read.sheets import check_sheets
+from allocation.tables.read.table import Table, make_table, tidy
+
+JSON = re.compile(r"\s*\[?\s*\{\s*[\"}]")
+BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
+
+
+def read_workbook(file: BinaryIO, sheet: str | None) -> Table:
+    """The named sheet, or the only one that holds a table."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(file):
+            check_sheets(zipfile.ZipFile(file), sheet)
+        file.seek(0)
+        book = CalamineWorkbook.from_filelike(file)
+        names = [name for name in book.sheet_names if sheet in (None, name)]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=True) for name in names)
+        tables = [each for each in sheets if min(each.height, each.width) > 1]
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
+        raise ValueError(f"the file is not a workbook that can be read: {error}") from error
+    if len(tables) != 1:
+        choices = listing([quoted(name) for name in book.sheet_names])
+        found = "several sheets hold tables" if tables else "found no sheet with a table"
+        raise ValueError(f"{found}: pass --sheet with one of {choices}")
+
+    top, rows = _cells(tables[0])
+    start = find_header(rows[:HEAD])
+    width = max(map(extent, rows[start:]))
+    columns = [pa.array([row[j] for row in rows[start + 1 :]], pa.string()) for j in range(width)]
+    table = make_table(rows[start][:width], columns, top + np.arange(start + 1, len(rows)))
+    return table.noting(describe_titles(rows[:start]))
+
+
+def read_parquet(file: BinaryIO) -> Table:
+    from pyarrow import parquet
+
+    try:
+        reader = parquet.ParquetFile(file)
+        check_count(reader.metadata.num_rows * reader.metadata.num_columns, MAX_CELLS, "cells")
+        table = reader.read().flatten()
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"the Parquet file cannot be read: {error}") from error
+    names = [re.sub(r"^__index_level_\d+__$", "", name) for name in table.column_names]
+    return make_table(names, table.columns, np.arange(1, len(table) + 1))
+
+
+def read_json(file: BinaryIO, encoding: str) -> Table:
+    """Objects, one for each row: JSON Lines, or one array. Rows take the numbers of their lines."""
+    check_size(file.seek(0, os.SEEK_END), MAX_DOCUMENT_MEGABYTES, "the JSON file")
+    file.seek(0)
+    columns: dict[str, list[str | None]] = {}
+    lines: list[int] = []
+    for line, record in _records(file.read().decode(encoding)):
+        for name, value in _fields(record):
+            if name not in columns:
+                check_count((len(columns) + 1) * len(lines), MAX_CELLS, "cells")
+            cells = columns.setdefault(name, [])
+            cells[len(lines) :] = [*[None] * (len(lines) - len(cells)), _text(value)]
+        lines.append(line)
+    check_count(len(columns) * len(lines), MAX_CELLS, "cells")
+    padded = (pa.array(c + [None] * (len(lines) - len(c)), pa.string()) for c in columns.values())
+    return make_table(columns, padded, np.array(lines))
+
+
+def read_frame(frame: Any) -> Table:
+    """A pandas frame, a dict of columns, or any table that Arrow knows. Rows count from 1."""
+    if hasattr(frame, "reset_index") and hasattr(frame, "columns"):
+        index = frame.index
+        labelled = any(index.names) or index.dtype.kind not in "iu"
+        levels = [index.get_level_values(i) for i in range(index.nlevels * labelled)]
+        items = [*((level.name, level) for level in levels), *frame.items()]
+    elif isinstance(frame, Mapping):
+        items = list(frame.items())
+    elif hasattr(frame, "__arrow_c_stream__"):
+        table = pa.table(frame)
+        items = list(zip(table.column_names, table.columns, strict=True))
+    else:
+        raise ValueError(f"a table is a path, a data frame or a dict of columns, not {type(frame)}")
+    arrays = [_array(values) for _, values in items]
+    if len(lengths := set(map(len, arrays))) > 1:
+        raise ValueError(f"the columns differ in length: {listing(sorted(lengths))}")
+    names = ["" if name is None else name for name, _ in items]
+    return make_table(names, arrays, np.arange(1, max(lengths, default=0) + 1))
+
+
+def _cells(sheet: Any) -> tuple[int, list[list[str]]]:
+    """The number of the first row in use, and the rows. A name merged down fills all its rows."""
+    check_count(sheet.height * sheet.width, MAX_CELLS // 10, "cells")
+    rows = [[tidy(_text(cell)) for cell in row] for row in sheet.to_python()]
+    top, left = sheet.start
+    for (first, column), (last, _) in sheet.merged_cell_ranges:
+        merged, j = rows[max(first - top, 0) : max(last + 1 - top, 0)], column - left
+        if merged and 0 <= j < sheet.width and not possible_values(merged[0][j]):
+            for row in merged:
+                row[j] = merged[0][j]
+    return top + 1, rows
+
+
+def _array(values: Any) -> Any:
+    if isinstance(values, pa.ChunkedArray):
+        return values
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # mixed types
+        return pa.array([_text(value) for value in values], pa.string())
+
+
+def _records(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    # Numbers stay as typed, since 1.10 may be a name.
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    line, start, end = 1, 0, 0
+    while (gap := BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        try:
+            record, end = decoder.raw_decode(text, start)
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise ValueError(f"line {line} is not valid JSON: {error}") from error
+        if not isinstance(record, dict):
+            raise ValueError(f"line {line} is not a JSON object")
+        yield line, record
+
+
+def _fields(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """An object inside an object gives columns such as `scores.accuracy`."""
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _fields(value, f"{prefix}{name}.")
+        elif not isinstance(value, list):
+            yield prefix + name, value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if value != value else repr(float(value)).removesuffix(".0")
+    return "" if value is None else str(value)

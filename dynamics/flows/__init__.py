@@ -1,0 +1,1 @@
+"""Sampling rules as ODEs on the simplex, and their diagnostics."""

@@ -1,0 +1,183 @@
+"""`flow`, and the path that it returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.integrate import cumulative_trapezoid
+
+import allocation as al
+from allocation.core import validation
+from allocation.core.interface import Floats, Objective
+from dynamics.flows.fields import Field, OwnField, Replicator
+from dynamics.flows.integration import follow
+from dynamics.flows.kinds import make_field, starting_state
+from dynamics.flows.lyapunov import Candidate, Diagnosis, OwnFunction, Row, diagnose
+from dynamics.flows.problem import FlowProblem
+from dynamics.flows.rest import Rest, eigenvalues, is_settled
+from dynamics.flows.sliding import Ids
+
+TOLERANCE = validation.Range(1e-13, 1e-6, "from 1e-13 to 1e-6")
+
+
+class Switch(NamedTuple):
+    """From time `t`, the flow keeps the pitfalls `active` tied and lowest."""
+
+    t: float
+    active: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Flow:
+    """A path, with one row for each time."""
+
+    kind: str
+    t: Floats
+    """The log of the number of samples, from 0."""
+    p: Floats
+    mu: Floats
+    """The weight of each of `pitfalls`. At a switch, the weights from then on."""
+    gap: Floats
+    """1 − Γ(p)/Γ*."""
+    landscape: FlowProblem
+    _moments: list[tuple[Floats, Field]]
+
+    @property
+    def pitfalls(self) -> al.Pitfalls:
+        return self.landscape.pitfalls
+
+    @property
+    def gamma(self) -> float:
+        """Γ*."""
+        return self.landscape.gamma
+
+    @property
+    def optimum(self) -> Floats:
+        """The p* from which the KL is measured."""
+        return self.landscape.samples(self.landscape.best)
+
+    @property
+    def field(self) -> Field:
+        return self._moments[-1][1]
+
+    @cached_property
+    def lyapunov(self) -> Floats:
+        """KL(p*‖p); or the two-player KL for `replicator`, or the logit gap for `best-response`."""
+        own = Candidate(None, self.field)
+        return np.array([own.value(row.point) for row in self._rows()])
+
+    @cached_property
+    def switches(self) -> list[Switch]:
+        """For `ids`, the first active set and each change to it."""
+        switches: list[Switch] = []
+        for t, (_, field) in zip(self.t.tolist(), self._moments, strict=True):
+            if isinstance(field, Ids):
+                active = tuple(np.unique(self.landscape.owners[field.slope.active]).tolist())
+                if not switches or switches[-1].active != active:
+                    switches.append(Switch(t, active))
+        return switches
+
+    @cached_property
+    def rest(self) -> Rest:
+        """Where the path ends."""
+        point = self.field.point(self._moments[-1][0])
+        settled = is_settled(point, self.field, speed=1e-7)
+        spectrum = eigenvalues(point, self.field) if settled and self.field.smooth else None
+        return Rest(self.p[-1], 1 - float(self.gap[-1]), settled, spectrum)
+
+    @cached_property
+    def average(self) -> tuple[Floats, Floats]:
+        """The time averages of p and of μ, up to each time.
+
+        For `replicator` the clock is that of the undivided equations, dt/C̄. Only on that clock do
+        the averages converge in a bilinear game.
+        """
+        clock = np.ones((len(self.t), 1))
+        if isinstance(self.field, Replicator):
+            clock /= [[row.point.mu @ row.point.at.values] for row in self._rows()]
+        totals = [cumulative_trapezoid(clock * rows, self.t, axis=0) for rows in (self.p, self.mu)]
+        p, mu = (total / total.sum(axis=1, keepdims=True) for total in totals)
+        return np.vstack([self.p[:1], p]), np.vstack([self.mu[:1], mu])
+
+    def diagnose(self, function: str | OwnFunction | None = None) -> Diagnosis:
+        """A function and its derivative along the path; by default, the one in `lyapunov`.
+
+        Give "kl", "two-player-kl", "shortfall", "duality-gap", "kkt-residual" or "logit-gap", or
+        your own ``V(p, mu, at)``, where `at` holds the evaluated pitfalls.
+        """
+        return diagnose(Candidate(function, self.field), list(self._rows()))
+
+    def _rows(self) -> Iterator[Row]:
+        for t, (state, field) in zip(self.t, self._moments, strict=True):
+            yield Row(t, field.point(state), field)
+
+    def __repr__(self) -> str:
+        end = np.array2string(self.p[-1], precision=5, threshold=24, separator=", ")
+        return f"Flow({self.kind} {self.rest.verdict} at t={self.t[-1]:.4g}, with p={end})"
+
+
+def flow(
+    model: al.Model | ArrayLike,
+    query: Any = None,
+    kind: str | OwnField = "ids",
+    *,
+    p0: ArrayLike | None = None,
+    mu0: ArrayLike | None = None,
+    horizon: float | None = None,
+    gap: float | None = None,
+    sharpness: float | None = None,
+    beta: float | None = None,
+    costs: ArrayLike | None = None,
+    objective: Objective = "fixed-confidence",
+    tol: float | None = None,
+) -> Flow:
+    """Integrate an algorithm's mean flow.
+
+    Args:
+        model, query, costs, objective: As for `allocation.solve`. A payoff matrix is a `Game`.
+        kind: "ids", "smoothed", "replicator", "best-response", "greedy" or "top-two"; or your own
+            ``field(p, at)``, which returns ṗ from the shares and the evaluated pitfalls.
+        p0, mu0: The start; by default, the centre.
+        horizon: When to stop. By default, once the flow is at rest, or at the kind's own limit.
+        gap: Also stop once 1 − Γ(p)/Γ* is this small.
+        sharpness: How closely a smoothed minimum or maximum follows the exact one.
+        beta: The leader's share, for "top-two".
+        tol: The relative error of each share that one step may make: by default 1e-10, or 1e-8
+            for "best-response".
+
+    Raises:
+        IntegrationError: The integrator failed, or could only crawl.
+    """
+    problem = FlowProblem(model, query, costs, objective)
+    field = make_field(kind, problem, sharpness=sharpness, beta=beta)
+    if (balance := problem.pitfalls.balance) is not None:
+        actions = len(problem.best)
+        p0 = balance.settled(validation.weights(np.ones(actions) if p0 is None else p0, actions))
+    state = starting_state(field, p0, mu0)
+    tol = field.tol if tol is None else validation.number("tol", tol, TOLERANCE)
+    end = (
+        field.horizon
+        if horizon is None
+        else validation.number("horizon", horizon, validation.POSITIVE)
+    )
+    enough = -np.inf if gap is None else validation.number("gap", gap, validation.PROBABILITY)
+
+    table, moments = [], []
+    for now, held in follow(field, state, end, tol):
+        short = 1 - now.rate / problem.gamma
+        table.append((now.t, now.p, now.mu, short))
+        moments.append((now.state, held))
+        if short <= enough:
+            break
+        if horizon is None and (
+            len(table) >= field.steps or (now.t >= 1 and is_settled(now, held))
+        ):
+            break
+
+    t, shares, mu, gaps = map(np.array, zip(*table, strict=True))
+    name = kind if isinstance(kind, str) else getattr(kind, "__name__", "own")
+    weights = problem.merged(np.maximum(mu, 0))
+    return Flow(name, t, problem.samples(shares), weights, gaps, problem, moments)

@@ -1,0 +1,166 @@
+"""The loop of a simulated experiment: stop, or choose an arm and observe it."""
+
+import math
+from typing import Any, NamedTuple
+
+from numpy.random import Generator
+
+from allocation.core.compiled import bare_kernel, formula, generic, inlined
+from allocation.core.interface import Floats, Ints
+from allocation.families.laws import Law, outcome
+from allocation.queries import layouts
+from allocation.queries.terms import Records
+from dynamics.rules.rule import Rule, choose, consents, has_dropped, view
+from dynamics.rules.stopping import StoppingRule, stops
+from dynamics.rules.tracker import ArmTracker, expect, holder, lay, lay_answer, observe, record
+
+
+class Environment(NamedTuple):
+    """The true arms."""
+
+    law: Law
+    means: Floats
+    keys: Ints
+    """The sorted `key` of each of the true answer's pitfalls, if detections are counted."""
+
+
+class Results(NamedTuple):
+    """What the loop writes, with a row for each run."""
+
+    times: Ints
+    stopped: Any
+    correct: Any
+    counts: Ints
+    path: Floats
+    """At each recorded time, the counts, sums and squares of each arm."""
+    path_correct: Floats
+    detections: Ints
+
+
+@generic
+def draw(environment: Environment, arm: int, rng: Generator) -> Any:
+    return outcome(environment.law, arm, environment.means[arm], rng)
+
+
+@generic
+def begin(tracker: ArmTracker, environment: Environment, rng: Generator) -> None:
+    """Clear the tracker, and sample each arm until it can be judged."""
+    tracker.counts[:], tracker.sums[:], tracker.squares[:] = 0.0, 0.0, 0.0
+    tracker.now[0]["t"] = tracker.now[0]["fed"] = 0.0
+    for sample in range(tracker.warm_up * len(tracker.counts)):
+        arm = sample % len(tracker.counts)
+        record(tracker, arm, draw(environment, arm, rng))
+    _shuffle(tracker.standing.order, rng)
+    lay(tracker)
+
+
+@generic
+def is_right(tracker: ArmTracker, environment: Environment) -> bool:
+    return holder(tracker, environment.means) < 0
+
+
+@generic
+def conclude(tracker: ArmTracker, rng: Generator) -> None:
+    """Settle on an answer, less the arms marked in `spare`. Ties are broken at random."""
+    for arm in range(len(tracker.means)):
+        tracker.spare[arm] = (
+            -tracker.shape.sign * math.inf if tracker.spare[arm] else tracker.means[arm]
+        )
+    _shuffle(tracker.standing.order, rng)
+    lay_answer(tracker, layouts.arrange(tracker.shape, tracker.spare, tracker.standing))
+
+
+@generic
+def locate(tracker: ArmTracker, environment: Environment, x: int) -> int:
+    """Which of the environment's keys a pitfall has, or -1."""
+    wanted, low, high = (
+        key(tracker.terms, tracker.rows[x], len(tracker.means)),
+        0,
+        len(environment.keys),
+    )
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if environment.keys[middle] < wanted else (low, middle)
+    return low if low < len(environment.keys) and environment.keys[low] == wanted else -1
+
+
+@inlined
+def key(terms: Records, row: Any, arms: int) -> int:
+    """A number for a pitfall that doesn't depend on the order in which the arms were laid out."""
+    challenger, defenders = terms[row["challenger"]], row["last"] - row["first"]
+    first = terms[row["first"]]["arm"]
+    leader = first if defenders and terms[row["last"] - 1]["arm"] == first else arms
+    return (2 * challenger["arm"] + (challenger["sign"] > 0)) * (arms + 1) + leader
+
+
+def run(
+    rule: Rule,
+    tracker: ArmTracker,
+    stopping: StoppingRule,
+    environment: Environment,
+    limit: int,
+    marks: Ints,
+    results: Results,
+    halt: Any,
+    rng: Generator,
+) -> None:
+    """Fill a results. `marks` are the times to record, and end in one that is never reached."""
+    now, seen, counting = tracker.now[0], view(rule, tracker), results.detections.shape[1] > 0
+    for number in range(len(results.times)):
+        rule.memory[:] = 0.0
+        begin(tracker, environment, rng)
+        mark = 0
+        while True:
+            stopped = stops(tracker, stopping) and consents(rule, tracker)
+            over = stopped or now["t"] >= limit or halt[0]
+            if over and not stopped:
+                for arm in range(len(tracker.spare)):
+                    tracker.spare[arm] = has_dropped(rule, arm)
+                conclude(tracker, rng)
+            if now["t"] == marks[mark]:
+                _note(tracker, environment, results, number, mark)
+                mark += 1
+            if over:
+                break
+            seen.now[0]["pitfall"] = -1
+            arm = choose(rule, tracker, rng)
+            if counting and seen.now[0]["pitfall"] >= 0:
+                place = locate(seen, environment, seen.now[0]["pitfall"])
+                results.detections[number, place] += place >= 0
+            observe(tracker, arm, draw(environment, arm, rng))
+        results.times[number], results.stopped[number] = now["t"], stopped
+        results.correct[number] = is_right(tracker, environment)
+        for arm in range(len(tracker.counts)):
+            results.counts[number, arm] = tracker.counts[arm]
+
+
+compiled_run = bare_kernel(run)
+
+
+def plan(rule: Rule, tracker: ArmTracker, arms: Ints, rng: Generator) -> None:
+    """Choose a batch of arms, counting each as sampled though no outcome comes."""
+    lay(tracker)
+    for place in range(len(arms)):
+        arms[place] = choose(rule, tracker, rng)
+        expect(tracker, arms[place])
+
+
+compiled_plan = bare_kernel(plan)
+
+
+@formula
+def _note(
+    tracker: ArmTracker, environment: Environment, results: Results, number: int, mark: int
+) -> None:
+    results.path_correct[number, mark] = is_right(tracker, environment)
+    for arm in range(len(tracker.counts)):
+        entry = results.path[number, mark, arm]
+        entry[0], entry[1], entry[2] = tracker.counts[arm], tracker.sums[arm], tracker.squares[arm]
+
+
+@formula
+def _shuffle(order: Ints, rng: Generator) -> None:
+    for end in range(len(order)):
+        other = int(rng.random() * (end + 1))
+        order[end] = order[other]
+        order[other] = end

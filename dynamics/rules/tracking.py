@@ -1,0 +1,196 @@
+"""Rules that steer the counts toward a target allocation."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from allocation.arms import rows
+from allocation.core.compiled import allocating, formula, generic
+from allocation.core.evaluations import SparseEvaluation
+from allocation.core.interface import Floats
+from allocation.solvers import best_arm, newton
+from dynamics.rules.rule import most, starved
+from dynamics.rules.tracker import ArmTracker, least, principal, selection
+
+_step = formula(newton.step)
+
+
+@generic
+def aim(target: Any, tracker: ArmTracker, p: Floats) -> bool:
+    """Write the shares to head for. Return False if there are none."""
+    raise NotImplementedError("a target needs an aim method")
+
+
+class Direct(NamedTuple):
+    """D-tracking (Garivier and Kaufmann, 2016): the arm furthest below its present target."""
+
+    target: Any
+    forces: bool
+    """Whether each arm gets their √t − K/2 samples, and not just √(t/K)."""
+    p: Floats
+    memory: Floats
+
+    def choose(self, tracker: ArmTracker, rng: Generator) -> int:
+        t, arms = tracker.now[0]["t"], len(self.p)
+        arm = least(tracker.counts, 0, arms)
+        if tracker.counts[arm] <= math.sqrt(t) - arms / 2 if self.forces else starved(tracker) >= 0:
+            return arm
+        _head_for(self.target, tracker, self.p)
+        for arm in range(arms):
+            self.p[arm] = t * self.p[arm] - tracker.counts[arm]
+        return most(self.p)
+
+
+class Cumulative(NamedTuple):
+    """C-tracking: follow the sum of all past targets, each raised to a floor that shrinks."""
+
+    target: Any
+    p: Floats
+    memory: Floats
+    """How many samples each arm is owed."""
+
+    def choose(self, tracker: ArmTracker, rng: Generator) -> int:
+        arms = len(self.p)
+        floor = 0.5 / math.sqrt(arms**2 + tracker.now[0]["t"])
+        _head_for(self.target, tracker, self.p)
+        total = 0.0
+        for arm in range(arms):
+            total += max(self.p[arm], floor)
+        for arm in range(arms):
+            self.memory[arm] += max(self.p[arm], floor) / total
+        arm = most(self.memory)
+        self.memory[arm] -= 1
+        return arm
+
+
+class Known(NamedTuple):
+    p: Floats
+
+    def aim(self, tracker: ArmTracker, p: Floats) -> bool:
+        for arm in range(len(p)):
+            p[arm] = self.p[arm]
+        return True
+
+
+class BestArmOptimum(NamedTuple):
+    """p* at the sample means, by the one-equation reduction."""
+
+    costs: Floats
+    mu: Floats
+    work: Floats
+
+    def aim(self, tracker: ArmTracker, p: Floats) -> bool:
+        shape, best = tracker.shape, tracker.standing.order[0]
+        given = tracker.means, self.costs, best, shape.sign, shape.epsilon
+        return best_arm.solve(tracker.family, *given, p, self.mu, self.work)[0] > 0
+
+
+class Optimum(NamedTuple):
+    """p* at the sample means, for any query."""
+
+    def aim(self, tracker: ArmTracker, p: Floats) -> bool:
+        return _solve(tracker, p)
+
+
+class FrankWolfe(NamedTuple):
+    """Wang, Tzeng and Proutiere (2021): the best direction against the nearly binding pitfalls."""
+
+    def aim(self, tracker: ArmTracker, p: Floats) -> bool:
+        return _steepest(tracker, p)
+
+
+@formula
+def _head_for(target: Any, tracker: ArmTracker, p: Floats) -> None:
+    """At a tie there is no optimum, so work on the principal pitfall."""
+    lowest = tracker.values[least(tracker.values, 0, tracker.now[0]["rows"])]
+    if not (0 < lowest < math.inf and aim(target, tracker, p)):
+        selection(tracker, principal(tracker), p)
+
+
+@allocating
+def _solve(tracker: ArmTracker, p: Floats) -> bool:
+    count, shape = tracker.now[0]["rows"], tracker.shape
+    possible = tracker.rows[:count][tracker.values[:count] < math.inf]
+    rows.bracket(tracker.family, tracker.terms, possible, shape.floor, shape.ceiling)
+    costs, w = np.ones(len(p)), tracker.counts.copy()
+    w *= 1.5 / tracker.values[least(tracker.values, 0, count)]
+    at = SparseEvaluation(w, *rows.evaluate(tracker.family, tracker.terms, possible, w)[:-1])
+    primal = np.concatenate((w, np.log(at.values)))
+    dual = w.sum() / len(primal) / primal
+    for _ in range(30):
+        if not _step(at, costs, primal, dual, 0.0, 1e-6) > 0:
+            break
+        w = primal[: len(p)].copy()
+        at = SparseEvaluation(w, *rows.evaluate(tracker.family, tracker.terms, possible, w)[:-1])
+        if (primal * dual).sum() < 1e-4 * w.sum() and at.values.min() > 1 - 1e-4:
+            break
+    total = w.sum()
+    for arm in range(len(p)):
+        p[arm] = w[arm] / total
+    return 0 < total < math.inf
+
+
+@formula
+def nearness(t: float, arms: int) -> float:
+    """How far above the lowest a C_x(counts) counts as binding: t times the paper's r_t."""
+    return t**0.1 / arms
+
+
+@allocating
+def _steepest(tracker: ArmTracker, p: Floats) -> bool:
+    t, count, arms = tracker.now[0]["t"], tracker.now[0]["rows"], len(p)
+    lowest = tracker.values[least(tracker.values, 0, count)]
+    near = np.nonzero(tracker.values[:count] < lowest + nearness(t, arms))[0]
+    gains = np.empty((arms, len(near)))
+    for column in range(len(near)):
+        selection(tracker, near[column], p)
+        for arm in range(arms):  # ∂_i C_x − C_x at the present shares, over the lowest C_x
+            slope = p[arm] * t / tracker.counts[arm]
+            gains[arm, column] = tracker.values[near[column]] / lowest * (slope - 1)
+    return maximin(gains, p)
+
+
+@allocating
+def maximin(gains: Floats, p: Floats) -> bool:
+    """Write the mix of rows whose worst column is best, by the simplex method with Bland's rule."""
+    height, width = gains.shape
+    shift, table = 1 - gains.min(), np.zeros((height + 1, width + 1))
+    for i in range(height):
+        table[i, width] = 1.0
+        for j in range(width):
+            table[i, j], table[height, j] = gains[i, j] + shift, -1.0
+    labels = np.arange(width + height)  # of the table's columns, and then of its rows
+    for _ in range(50 * (width + height)):
+        column = row = -1
+        for j in range(width):
+            if table[height, j] < -1e-12 and (column < 0 or labels[j] < labels[column]):
+                column = j
+        tightest = (math.inf, 0)
+        for i in range(height if column >= 0 else 0):
+            if table[i, column] > 1e-12:
+                room = (table[i, width] / table[i, column], labels[width + i])
+                row, tightest = (i, room) if room < tightest else (row, tightest)
+        if row < 0:
+            break
+        _pivot(table, row, column)
+        labels[column], labels[width + row] = labels[width + row], labels[column]
+    p[:] = 0.0
+    for j in range(width):
+        if labels[j] >= width:
+            p[labels[j] - width] = table[height, j] / table[height, width]
+    return column < 0
+
+
+@formula
+def _pivot(table: Floats, row: int, column: int) -> None:
+    pivot = table[row, column]
+    table[row, column] = 1.0
+    for j in range(table.shape[1]):
+        table[row, j] /= pivot
+    for i in range(len(table)):
+        if i != row:
+            factor, table[i, column] = table[i, column], 0.0
+            for j in range(table.shape[1]):
+                table[i, j] -= factor * table[row, j]

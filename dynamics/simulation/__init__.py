@@ -1,0 +1,1 @@
+"""Many runs of a rule on simulated outcomes."""

@@ -1,0 +1,125 @@
+"""Runs on many instances that keep their history, or that go on from a history given to them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+import allocation as al
+from allocation.arms.models import Arms
+from allocation.core.compiled import bare_kernel
+from allocation.core.interface import Floats, Ints
+from dynamics.rules import loop
+from dynamics.rules.names import Setting, assemble
+from dynamics.rules.rule import Rule, choose
+from dynamics.rules.stopping import StoppingRule, stops
+from dynamics.rules.tangent import ModelEnvironment
+from dynamics.rules.tracker import ArmTracker, least, observe
+
+
+class Trajectories(NamedTuple):
+    """A row for each run. The arrays by time cover as much of it as they have room for."""
+
+    actions: Ints
+    outcomes: Floats
+    evidence: Floats
+    """min C_x(counts) after 0, 1, … samples; NaN in the first round and after the stop."""
+    right: Any
+    """Whether the answer was right then."""
+    times: Ints
+    stopped: Any
+    correct: Any
+    """Whether the last answer was right."""
+    counts: Ints
+
+    @classmethod
+    def blank(
+        cls, runs: int, length: int, actions: int, outcome: tuple[int, ...]
+    ) -> "Trajectories":
+        """Room for `length` samples, each of which has the shape `outcome`."""
+        return cls(
+            actions=np.zeros((runs, length), int),
+            outcomes=np.zeros((runs, length, *outcome)),
+            evidence=np.full((runs, length + 1), math.nan),
+            right=np.zeros((runs, length + 1), bool),
+            times=np.zeros(runs, int),
+            stopped=np.zeros(runs, bool),
+            correct=np.zeros(runs, bool),
+            counts=np.zeros((runs, actions), int),
+        )
+
+
+class Reel(NamedTuple):
+    """A environment that plays back the first `given` outcomes of one run, and records the rest."""
+
+    environment: Any
+    tapes: Trajectories
+    run: int
+    given: int
+
+    def draw(self, action: int, rng: Generator) -> Any:
+        tapes, t = self.tapes, self.tapes.times[self.run]
+        tapes.times[self.run] += 1
+        tapes.counts[self.run, action] += 1
+        if t < self.given:
+            return tapes.outcomes[self.run, t]
+        outcome = loop.draw(self.environment, action, rng)
+        if t < tapes.actions.shape[1]:
+            tapes.actions[self.run, t], tapes.outcomes[self.run, t] = action, outcome
+        return outcome
+
+
+def fill(
+    tapes: Trajectories,
+    models: Sequence[al.Model],
+    rule: str,
+    setting: Setting,
+    limit: int,
+    rng: Generator,
+    given: Ints | None = None,
+) -> None:
+    """Run a rule once on each model, until it stops or has `limit` samples.
+
+    The models must differ only in what is unknown. The first `given[run]` samples of a run are on
+    its tape already; for independent arms they must open with each arm in turn.
+    """
+    seen = models[0].observations(setting.query)
+    chooser, tracker, stopping = assemble(rule, seen, setting)
+    follow = _compiled_follow if isinstance(tracker, ArmTracker) else _follow
+    for run, model in enumerate(models):
+        reel = Reel(
+            _environment(model, setting.query), tapes, run, 0 if given is None else int(given[run])
+        )
+        follow(chooser, tracker, stopping, reel, limit, rng)
+
+
+def _environment(model: al.Model, query: Any) -> Any:
+    if isinstance(model, Arms):
+        return loop.Environment(model.law(), model.means, np.zeros(0, int))
+    return ModelEnvironment.of(model, query)
+
+
+def _follow(
+    rule: Rule, tracker: ArmTracker, stopping: StoppingRule, reel: Any, limit: int, rng: Generator
+) -> None:
+    tapes, run = reel.tapes, reel.run
+    rule.memory[:] = 0.0
+    loop.begin(tracker, reel, rng)
+    while True:
+        t = tapes.times[run]
+        if t < tapes.evidence.shape[1]:
+            tapes.evidence[run, t] = tracker.values[
+                least(tracker.values, 0, tracker.now[0]["rows"])
+            ]
+            tapes.right[run, t] = loop.is_right(tracker, reel.environment)
+        tapes.stopped[run] = stops(tracker, stopping)
+        if tapes.stopped[run] or t >= limit:
+            break
+        action = tapes.actions[run, t] if t < reel.given else choose(rule, tracker, rng)
+        observe(tracker, action, loop.draw(reel, action, rng))
+    tapes.correct[run] = loop.is_right(tracker, reel.environment)
+
+
+_compiled_follow = bare_kernel(_follow)

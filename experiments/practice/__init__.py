@@ -1,0 +1,1 @@
+"""Verdicts and batches on data as people collect them."""

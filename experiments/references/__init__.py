@@ -1,0 +1,1 @@
+"""Baselines, exact optima and instances that the experiments share."""

@@ -1,0 +1,1 @@
+"""A trained explorer: its calibration, evaluation, storage and live use."""

@@ -1,0 +1,1 @@
+"""The explorer: its networks, and how they play an episode."""

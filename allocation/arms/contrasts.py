@@ -60,9 +60,10 @@ def _pitfalls(query: Query, means: Floats) -> ArmPitfalls:
 
 def _of(pitfalls: ArmPitfalls) -> Contrasts:
     table, rows = pitfalls.table, pitfalls.rows
-    paired = float(table.floor < table.ceiling)  # or else the level is fixed, at 0
-    ends = np.array([rows["challenger"], rows["first" if paired else "challenger"]])
-    weights = np.array([[-1.0], [paired]])
+    # Where the level is fixed, at 0, the challenger stands alone.
+    paired = (table.floor < table.ceiling) & (rows["first"] < rows["last"])
+    ends = np.array([rows["challenger"], np.where(paired, rows["first"], rows["challenger"])])
+    weights = np.array([np.full(len(rows), -1.0), paired])
     terms = table.terms
     offsets = -(weights * terms["offset"][ends]).sum(axis=0)
     return Contrasts(terms["arm"][ends], weights * terms["sign"][ends], offsets)

@@ -18,6 +18,7 @@ from allocation.families import laws
 from allocation.families.divergences import Family
 from allocation.families.laws import Law
 from allocation.queries.builtin import BestArm, Query
+from allocation.queries.subclasses import redefined
 
 if TYPE_CHECKING:
     from allocation.arms.observations import ArmObservations
@@ -201,28 +202,16 @@ def as_query(query: Any) -> Query:
     return query
 
 
-_DEFINITION = ("table", "answers", "shape", "statements", "ranked", "split", "read", "lead")
-
-
 def as_built_in(query: Any) -> Query:
-    """As `as_query`, for code that is written for the package's own queries.
+    """As `as_query`, for code that follows a query's blocks and calls none of its methods.
 
-    It would answer another question than a subclass asks, unless that only changes the wording.
+    It would answer another question than a subclass asks, if that overrides what they give.
     """
     query = as_query(query)
-    if changed := _redefined(query):
+    if changed := redefined(query):
         raise ValueError(
             f"{type(query).__name__} has its own {changed}, so it can only be solved, checked or "
             "followed as a flow, and only on independent arms. To sample it or weigh its evidence, "
-            "write it as Polyhedra or a CustomQuery"
+            "write it as Polyhedra, a CustomQuery, or a direct subclass of Query that gives blocks"
         )
     return query
-
-
-def _redefined(query: Query) -> str | None:
-    """The first part of its definition that a subclass has changed."""
-    kind = type(query)
-    if kind.__module__.startswith("allocation."):
-        return None
-    own = [base for base in kind.__mro__ if not base.__module__.startswith("allocation.")]
-    return next((name for name in _DEFINITION for base in own if name in vars(base)), None)

@@ -15,7 +15,7 @@ from allocation.arms.verdicts import evidence, open_query
 from allocation.core import validation
 from allocation.core.compiled import inlined
 from allocation.core.interface import Evidence, Floats, Ints, Names, Objections, Observations
-from allocation.queries import builtin as queries
+from allocation.queries import subclasses
 from allocation.stopping.cells import Cells
 
 FAMILIES = (Gaussian, GaussianUnknownSd, models.Bernoulli, Poisson, models.Exponential)
@@ -191,18 +191,16 @@ class ArmObservations(Observations):
         return {name: getattr(self, name).tolist() for name in TALLIES}
 
     def state(self) -> dict[str, Any]:
-        fields = {key: np.array(value).tolist() for key, value in vars(self.query).items()}
         return {
             "family": self.family.__name__,
             "sd": None if self.sd is None else self.sd.tolist(),
-            "query": {"name": type(self.query).__name__, **fields},
+            "query": subclasses.pack(self.query),
             **self.tallies(),
         }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        fields = dict(state["query"])
-        query = queries.BY_NAME[fields.pop("name")](**fields)
+        query = subclasses.unpack(state["query"])
         family = {each.__name__: each for each in FAMILIES}[state["family"]]
         restored = cls(family, len(state["counts"]), query, state["sd"])
         restored.start_from(**{name: state[name] for name in TALLIES if name in state})

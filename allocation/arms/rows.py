@@ -7,7 +7,7 @@ import numpy as np
 from allocation.core.compiled import formula, inlined, kernel
 from allocation.core.interface import Floats, Ints
 from allocation.families.divergences import Family
-from allocation.queries.layouts import Shape
+from allocation.queries.layouts import FIXED, Shape
 from allocation.queries.levels import (
     PRECISION,
     Row,
@@ -48,9 +48,32 @@ def bracket(family: Family, terms: Records, rows: Records, floor: float, ceiling
 
 
 @inlined
+def least_level(leader: float, shape: Shape) -> float:
+    """The lowest level that a leading defender's score allows. With no defender, that is −∞."""
+    return 0.0 if leader == -math.inf else max(leader, shape.floor)
+
+
+@inlined
 def depth(challenger: float, leader: float, shape: Shape) -> float:
-    """How far inside a pitfall its two top scores are. With no defender, the leader's is −∞."""
-    return min(challenger - max(leader, shape.floor), shape.ceiling - leader)
+    """How far inside a pitfall its two top scores are."""
+    return min(challenger - least_level(leader, shape), shape.ceiling - leader)
+
+
+@inlined
+def outdated(terms: Records, row: Row, challenger: float, leader: float, shape: Shape) -> bool:
+    """Whether the sample means call for another layout, given a row's two top scores.
+
+    They do once they lie in its pitfall. A fixed cut can leave several answers right, so there it
+    is enough that the challenger passes any defender in rank.
+    """
+    if row["first"] < row["last"] and not shape.folded:
+        if shape.cut == FIXED:
+            weakest = terms[row["last"] - 1]
+            behind = score_at(weakest, weakest["mean"]) + weakest["offset"]
+            return challenger + terms[row["challenger"]]["offset"] > behind
+        if shape.floor == shape.ceiling and challenger + leader > 0:
+            return True  # their signs are opposite, so the two have traded ranks
+    return depth(challenger, leader, shape) > 0
 
 
 @inlined
@@ -85,9 +108,9 @@ def likeliest(
     """C_x and its level, at means that may lie in the pitfall (0) or where it can't be (∞)."""
     challenger, leader = top_scores(terms, row)
     if depth(challenger, leader, shape) >= 0:
-        return 0.0, max(leader, shape.floor)
+        return 0.0, least_level(leader, shape)
     if not frame(family, terms, row, shape.floor, shape.ceiling):
-        return math.inf, shape.floor
+        return math.inf, shape.floor if row["first"] < row["last"] else 0.0
     value, level = minimise(family, terms, row, w)
     return value, level.real
 

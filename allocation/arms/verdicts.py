@@ -85,6 +85,8 @@ def open_query(query: Any, arms: int) -> Query:
         raise ValueError("there is one arm, but this query compares two or more")
     validation.integer("k", getattr(query, "k", 0), 0, arms - 1)
     validation.integer("control", getattr(query, "control", 0), 0, arms - 1)
+    query.room(arms)
+    validation.integer(f"{type(query).__name__}.statements", query.statements(arms), 1)
     return query
 
 

@@ -29,17 +29,9 @@ class QueryName(StrEnum):
     BEATS_CONTROL = "beats-control"
 
 
-# A query's parameters are the options that it takes.
+# Each is named after its class, whose parameters are the options that it takes.
 QUERIES: dict[QueryName, Callable[..., al.Query]] = {
-    QueryName.BEST_ARM: al.BestArm,
-    QueryName.BEST_K: al.BestK,
-    QueryName.SUBSET: al.Subset,
-    QueryName.ALL_GOOD: al.AllGood,
-    QueryName.THRESHOLD: al.Threshold,
-    QueryName.CLOSEST: al.Closest,
-    QueryName.ANY_BELOW: al.AnyBelow,
-    QueryName.RANKING: al.Ranking,
-    QueryName.BEATS_CONTROL: al.BeatsControl,
+    name: getattr(al, name.title().replace("-", "")) for name in QueryName
 }
 
 

@@ -76,7 +76,7 @@ def plan(
     """
     from allocation.planning.sources import experiments  # loads Arrow
 
-    sign = getattr(as_query(query), "sign", 0)
+    sign = as_query(query).sign
     if options.switch(higher_is_better, "higher_is_better") and sign <= 0:
         raise ValueError("--higher-is-better needs a query in which higher means are better")
     settings = Settings(

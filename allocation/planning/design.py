@@ -1,6 +1,5 @@
 """What planning needs to know about how the samples were taken."""
 
-import dataclasses
 import math
 import re
 from abc import ABC, abstractmethod
@@ -135,9 +134,9 @@ def read_evidence(found: Evidence) -> Verdict:
     return Verdict(found.margin, list(dict.fromkeys(map(int, tagged))))
 
 
-def amended(query: Any, **changes: Any) -> Query:
+def amended(query: Query, **changes: Any) -> Query:
     """The query with those of the changes for which it has fields."""
-    return dataclasses.replace(query, **{k: v for k, v in changes.items() if hasattr(query, k)})
+    return query.amended(**changes)
 
 
 def restricted(query: Query, seen: Any) -> Query:

@@ -8,7 +8,7 @@ import numpy as np
 from allocation.arms.contrasts import nearest_contrasts
 from allocation.core.interface import Floats
 from allocation.planning.design import Design
-from allocation.queries.builtin import AllGood, Query
+from allocation.queries.builtin import Query
 
 COVERAGE = 0.8
 LOOKS = (
@@ -62,7 +62,7 @@ def forecast(
         return NONE_NEEDED
     rng, bar = np.random.default_rng(0), _bar(design, query, delta, margin)
     beliefs = None if margin is None else design.beliefs()
-    tolerance = 0.0 if isinstance(query, AllGood) else getattr(query, "epsilon", 0.0)
+    tolerance = query.slack or 0.0
     totals = np.empty((int(effort * np.clip(300_000 / len(design.means), 40, 200)), 2))
     for total in totals:
         truth = design.possible(beliefs.draw(rng)) if beliefs else design.means

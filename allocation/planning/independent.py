@@ -24,7 +24,7 @@ from allocation.planning.design import (
 )
 from allocation.planning.outcomes import Outcomes
 from allocation.planning.words import labels
-from allocation.queries.builtin import BestArm, Query
+from allocation.queries.builtin import Query
 from allocation.solvers.checking import check
 from allocation.solvers.solving import solve
 from allocation.stopping.cells import Cells
@@ -102,7 +102,7 @@ class Independent(Design):
 
     def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
         means, query = self.means[self.seen], restricted(query, self.seen)
-        if (query.chooses or (isinstance(query, BestArm) and query.epsilon)) and self.counts.any():
+        if (query.chooses or query.slack) and self.counts.any():
             query = amended(query, answer=query.lead(means))  # as the verdict has it
         model = self.outcomes.model(means, self.outcomes.sds[self.seen])
         costs = None if self.costs is None else self.costs[self.seen]
@@ -167,6 +167,4 @@ class Independent(Design):
 
     def _scaled(self, query: Query) -> Query:
         """The query in the units of the model."""
-        low, width = self.outcomes.low, self.outcomes.width
-        epsilon, threshold = getattr(query, "epsilon", 0), getattr(query, "threshold", 0)
-        return amended(query, epsilon=epsilon / width, threshold=(threshold - low) / width)
+        return query.rescaled(self.outcomes.low, self.outcomes.width)

@@ -8,11 +8,11 @@ from allocation.arms.contrasts import nearest_contrasts
 from allocation.planning.design import Design, amended
 from allocation.planning.forecast import forecast
 from allocation.planning.result import Tolerance
-from allocation.queries.builtin import BestArm, BestK, Query
+from allocation.queries.builtin import Query
 
 
 def may_tolerate(query: Query) -> bool:
-    return isinstance(query, BestArm | BestK) and not query.epsilon
+    return query.slack == 0 and query.parameters.get("epsilon") == 0
 
 
 def tolerances(design: Design, query: Query, delta: float, free: bool) -> tuple[Tolerance, ...]:

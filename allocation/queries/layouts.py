@@ -1,7 +1,7 @@
-"""Each query's answer at given means, and that answer's pitfalls as terms and rows.
+"""A query's answer at given means, and that answer's pitfalls as terms and rows.
 
 A query reaches compiled code as data, a `Shape`, so a loop that is compiled for one serves all.
-An answer is a `Standing` and a *cut*: the arms `order[:cut]` are in it.
+An answer is a `Standing` and a *cut*: the arms `order[:cut]` are inside it.
 """
 
 import math
@@ -13,21 +13,50 @@ from allocation.core.compiled import formula, inlined, kernel
 from allocation.core.interface import Floats, Ints
 from allocation.queries.terms import Records
 
-BEST_ARM, BEST_K, SUBSET, ALL_GOOD, THRESHOLD, ANY_BELOW, CLOSEST, RANKING, CONTROL = range(9)
+FIXED, ABOVE, WITHIN, AHEAD = range(4)
+"""Inside the cut are k arms; up to k above the threshold; those within epsilon of the best; or
+those ahead of the arm k."""
+
+BY_CHALLENGER, BY_DEFENDER, GRID, NEIGHBOURS, POOL, LEVEL = range(6)
+"""A block's rows: every pair, listed in one of two orders or not at all; each challenger against
+the rank before it; or against all the defenders at once, at any level or at the level 0."""
+
+RUN = np.dtype(
+    [
+        ("from_cut", "?"),  # the part of the ranking starts at the cut, and not at the top...
+        ("to_cut", "?"),  # ...or ends there, and not at the bottom
+        ("start", "i8"),  # a slice of that part, as in Python
+        ("stop", "i8"),
+        ("sign", "f8"),  # of each of its terms
+        ("offset", "f8"),
+        ("join", "i8"),  # of its block
+        ("if_empty", "?"),  # its block applies only while the cut is 0
+    ],
+    align=True,
+)
+"""The terms of consecutive ranks. A block is two runs: its defenders, and its challengers."""
 
 Extent = tuple[int, int, int, int, int, int]
 """How many terms and rows were written, and the ranges of the grid's challengers and defenders."""
 
 
 class Shape(NamedTuple):
-    kind: int
+    cut: int
     sign: float
     k: int = 1
-    """How many arms to choose, or which is the control."""
     epsilon: float = 0.0
+    """How much worse than an arm outside the cut, or than the best, one inside it may be."""
     threshold: float = 0.0
     floor: float = -math.inf
     ceiling: float = math.inf
+    """The range of the level, in a row with defenders. In a row with none, the level is 0."""
+    folded: bool = False
+    """Whether arms are ranked by their distance from the threshold, the nearest first."""
+    by_rank: bool = False
+    """Whether rows are listed in the order of the ranks, and not of the arms."""
+    star: bool = False
+    """Whether the pitfalls are just that each other arm overtakes the best."""
+    runs: Records = np.zeros((0, 2), RUN)
 
 
 class Standing(NamedTuple):
@@ -45,7 +74,7 @@ def standing(order: Ints) -> Standing:
 
 @inlined
 def merit(shape: Shape, mean: Any) -> Any:
-    return -abs(mean - shape.threshold) if shape.kind == CLOSEST else shape.sign * mean
+    return -abs(mean - shape.threshold) if shape.folded else shape.sign * mean
 
 
 @formula
@@ -62,164 +91,148 @@ def sort(shape: Shape, means: Floats, standing: Standing, start: int, stop: int)
         place[order[at]] = at
 
 
+@formula
+def sort_alike(shape: Shape, means: Floats, standing: Standing, cut: int) -> None:
+    """Sort each stretch of ranks that no block tells apart. The pitfalls stay the same."""
+    start, arms = 0, len(means)
+    while start < arms:
+        stop = arms
+        for index in range(shape.runs.size):
+            run = shape.runs[index // 2, index % 2]
+            low, high = _ranks(run, arms, cut)
+            if start < high:
+                edge = start + 1 if run["join"] == NEIGHBOURS else high
+                stop = min(stop, low if start < low else edge)
+        sort(shape, means, standing, start, stop)
+        start = stop
+
+
 @kernel
 def arrange(shape: Shape, means: Floats, standing: Standing) -> int:
     """Sort the arms into the answer at these means, and return its cut."""
-    order = standing.order
+    order, most = standing.order, min(shape.k, len(means))
     sort(shape, means, standing, 0, len(means))
-    if shape.kind == RANKING:
-        return len(means)
-    if shape.kind == CONTROL:
+    if shape.cut == FIXED:
+        return most
+    if shape.cut == AHEAD:
         return standing.place[shape.k]
-    if shape.kind == ANY_BELOW:
-        return 1 if means[order[0]] < shape.threshold else 0
-    if shape.kind not in (THRESHOLD, ALL_GOOD):
-        return shape.k
-    base, cut = means[order[0]] if shape.kind == ALL_GOOD else shape.threshold, 0
-    while cut < len(means) and shape.sign * (means[order[cut]] - base) + shape.epsilon > 0:
+    base, cut = means[order[0]] if shape.cut == WITHIN else shape.threshold, 0
+    while cut < most and shape.sign * (means[order[cut]] - base) + shape.epsilon > 0:
         cut += 1
     return cut
+
+
+@kernel
+def sizes(shape: Shape, arms: int, first: int, last: int) -> tuple[int, int, int, int]:
+    """The most terms, listed rows and pitfalls of any cut in a range; and the fewest pitfalls."""
+    most_terms = most_listed = most = fewest = 0
+    for cut in range(first, last + 1):
+        terms = listed = grid = 0
+        for block in range(len(shape.runs)):
+            d0, d1 = _ranks(shape.runs[block, 0], arms, cut)
+            c0, c1 = _ranks(shape.runs[block, 1], arms, cut)
+            join, pairs = shape.runs[block, 1]["join"], (c1 - c0) * (d1 - d0)
+            terms += (1 + shape.folded) * (d1 - d0 + c1 - c0)
+            if join in (BY_CHALLENGER, BY_DEFENDER):
+                listed += (1 + shape.folded) * (pairs - max(min(c1, d1) - max(c0, d0), 0))
+            elif join == NEIGHBOURS:
+                listed += max(c1 - c0 - 1, 0)
+            elif join == LEVEL or (join == POOL and d0 < d1):
+                listed += c1 - c0
+            elif join == GRID:
+                grid += pairs
+        most_terms, most_listed = max(most_terms, terms), max(most_listed, listed)
+        most = max(most, listed + grid)
+        fewest = listed + grid if cut == first else min(fewest, listed + grid)
+    return most_terms, most_listed, most, fewest
 
 
 @kernel
 def lay_out(
     shape: Shape, means: Floats, standing: Standing, cut: int, terms: Records, rows: Records
 ) -> Extent:
-    """Write an answer's pitfalls. `terms` and `rows` each need room for twice the arms."""
-    if shape.kind == BEST_ARM:
-        extent = _best_arm(shape, standing, terms, rows)
-    elif shape.kind == BEST_K:
-        extent = _best_k(shape, standing, cut, terms)
-    elif shape.kind == SUBSET:
-        extent = _subset(shape, standing, cut, terms, rows)
-    elif shape.kind == ALL_GOOD:
-        extent = _all_good(shape, standing, cut, terms, rows)
-    elif shape.kind == ANY_BELOW and cut > 0:
-        extent = _all_above(shape, standing, terms, rows)
-    elif shape.kind in (THRESHOLD, ANY_BELOW):
-        extent = _crossings(shape, standing, cut, terms, rows)
-    elif shape.kind == CLOSEST:
-        extent = _closest(shape, means, standing, terms, rows)
-    elif shape.kind == RANKING:
-        extent = _ranking(shape, standing, terms, rows)
-    else:
-        extent = _control(shape, standing, cut, terms, rows)
-    for index in range(extent[0]):
-        terms[index]["mean"] = means[terms[index]["arm"]]
-    return extent
+    """Write an answer's pitfalls. `terms` and `rows` need the room that `sizes` gives.
 
-
-@formula
-def _best_arm(shape: Shape, standing: Standing, terms: Records, rows: Records) -> Extent:
-    count, best = len(standing.order), standing.order[0]
-    for arm in range(count):
-        _term(terms, arm, arm, shape.sign, 0.0 if arm == best else shape.epsilon)
-        if arm != best:
-            write_row(rows, arm - (arm > best), arm, best, best + 1)
-    return count, count - 1, 0, 0, 0, 0
-
-
-@formula
-def _best_k(shape: Shape, standing: Standing, cut: int, terms: Records) -> Extent:
-    count = len(standing.order)
-    for at in range(count):
-        _term(terms, at, standing.order[at], shape.sign, 0.0 if at < cut else shape.epsilon)
-    return count, 0, cut, count, 0, cut
-
-
-@formula
-def _subset(shape: Shape, standing: Standing, cut: int, terms: Records, rows: Records) -> Extent:
-    count, x = len(standing.order), 0
-    for arm in range(count):
-        if standing.place[arm] < cut:
-            _term(terms, standing.place[arm], arm, shape.sign, 0.0)
-        else:
-            _term(terms, cut + x, arm, shape.sign, 0.0)
-            write_row(rows, x, cut + x, 0, cut)
-            x += 1
-    return count, x, 0, 0, 0, 0
-
-
-@formula
-def _all_good(shape: Shape, standing: Standing, cut: int, terms: Records, rows: Records) -> Extent:
-    """A good arm is left behind if any other overtakes it by epsilon: the grid.
-
-    A bad arm joins the good if it overtakes all the others, each handicapped by epsilon.
+    Each run gets terms of its own, in order of rank. The rows about one arm come together.
     """
-    count = len(standing.order)
-    for at in range(count):
-        _term(terms, at, standing.order[at], shape.sign, shape.epsilon)
-        _term(terms, count + at, standing.order[at], shape.sign, 0.0)
-        if at >= cut:
-            write_row(rows, at - cut, count + at, 0, count)
-    return 2 * count, count - cut, 0, count, count, count + cut
-
-
-@formula
-def _crossings(shape: Shape, standing: Standing, cut: int, terms: Records, rows: Records) -> Extent:
-    """Each arm crosses the threshold by itself."""
-    count = len(standing.order)
-    for arm in range(count):
-        sign = -shape.sign if standing.place[arm] < cut else shape.sign
-        _term(terms, arm, arm, sign, sign * shape.threshold)
-        write_row(rows, arm, arm, 0, 0)
-    return count, count, 0, 0, 0, 0
-
-
-@formula
-def _all_above(shape: Shape, standing: Standing, terms: Records, rows: Records) -> Extent:
-    count = len(standing.order)
-    for at in range(count):
-        sign = -1.0 if at else 1.0
-        _term(terms, at, standing.order[at], sign, sign * shape.threshold)
-    write_row(rows, 0, 0, 1, count)
-    return count, 1, 0, 0, 0, 0
-
-
-@formula
-def _closest(
-    shape: Shape, means: Floats, standing: Standing, terms: Records, rows: Records
-) -> Extent:
-    """An arm's distance from the threshold is the larger of two scores, one for each sign."""
-    count, nearest = len(means), standing.order[0]
-    for arm in range(count):
-        for far in range(2):
-            sign = 1.0 if (means[arm] >= shape.threshold) != far else -1.0
-            _term(terms, 2 * arm + far, arm, sign, sign * shape.threshold)
-            if arm != nearest:
-                x = 2 * (arm - (arm > nearest)) + far
-                write_row(rows, x, 2 * nearest + far, 2 * arm, 2 * arm + 2)
-    return 2 * count, 2 * count - 2, 0, 0, 0, 0
-
-
-@formula
-def _ranking(shape: Shape, standing: Standing, terms: Records, rows: Records) -> Extent:
-    count = len(standing.order)
-    for at in range(count):
-        _term(terms, at, standing.order[at], shape.sign, 0.0)
-        if at > 0:
-            write_row(rows, at - 1, at, at - 1, at)
-    return count, count - 1, 0, 0, 0, 0
-
-
-@formula
-def _control(shape: Shape, standing: Standing, cut: int, terms: Records, rows: Records) -> Extent:
-    count, control = len(standing.order), shape.k
-    for arm in range(count):
-        _term(terms, arm, arm, shape.sign, 0.0)
-        if arm != control:
-            ahead, behind = (arm, control) if standing.place[arm] < cut else (control, arm)
-            write_row(rows, arm - (arm > control), behind, ahead, ahead + 1)
-    return count, count - 1, 0, 0, 0, 0
+    used = listed = c0 = c1 = d0 = d1 = 0
+    for block in range(len(shape.runs)):
+        start = used
+        middle = _write_terms(shape, means, standing, cut, shape.runs[block, 0], terms, start)
+        used = _write_terms(shape, means, standing, cut, shape.runs[block, 1], terms, middle)
+        if shape.runs[block, 1]["join"] == GRID and start < middle < used:
+            c0, c1, d0, d1 = middle, used, start, middle
+    for turn in range(len(means)):
+        rank = turn if shape.by_rank else standing.place[turn]
+        listed = _write_rows(shape, len(means), cut, rank, rows, listed)
+    return used, listed, c0, c1, d0, d1
 
 
 @inlined
-def _term(terms: Records, index: int, arm: int, sign: float, offset: float) -> None:
-    term = terms[index]
-    term["arm"], term["sign"], term["offset"] = arm, sign, offset
+def _write_terms(
+    shape: Shape, means: Floats, standing: Standing, cut: int, run: Any, terms: Records, index: int
+) -> int:
+    """A distance from the threshold is the larger of two scores, so it takes a term for each."""
+    low, high = _ranks(run, len(means), cut)
+    for rank in range(low, high):
+        arm = standing.order[rank]
+        for far in range(1 + shape.folded):
+            flip = -1.0 if shape.folded and (means[arm] >= shape.threshold) == far else 1.0
+            term = terms[index]
+            term["arm"], term["mean"] = arm, means[arm]
+            term["sign"], term["offset"] = flip * run["sign"], flip * run["offset"]
+            index += 1
+    return index
 
 
 @inlined
-def write_row(rows: Records, x: int, challenger: int, first: int, last: int) -> None:
+def _write_rows(shape: Shape, arms: int, cut: int, rank: int, rows: Records, x: int) -> int:
+    """Write each block's rows about one rank, from row x on. Return the next row."""
+    width, end = 1 + shape.folded, 0
+    for block in range(len(shape.runs)):
+        d0, d1 = _ranks(shape.runs[block, 0], arms, cut)
+        c0, c1 = _ranks(shape.runs[block, 1], arms, cut)
+        join, first, middle = shape.runs[block, 1]["join"], end, end + width * (d1 - d0)
+        end = middle + width * (c1 - c0)
+        rising, falling = middle + width * (rank - c0), first + width * (rank - d0)
+        if join == BY_DEFENDER:
+            for challenger in range(middle, end if d0 <= rank < d1 else middle):
+                if not rising <= challenger < rising + width:
+                    x = write_row(rows, x, challenger, falling, falling + width)
+        elif not c0 <= rank < c1:
+            continue
+        elif join == BY_CHALLENGER:
+            for defender in range(first, middle):
+                if defender != falling:
+                    x = write_row(rows, x, rising, defender, defender + 1)
+        elif join == NEIGHBOURS and rank > d0:
+            x = write_row(rows, x, rising, falling - 1, falling)
+        elif join == LEVEL or (join == POOL and d0 < d1):
+            x = write_row(rows, x, rising, first, middle)
+            rows[x - 1]["pooled"] = d0 < d1
+    return x
+
+
+@inlined
+def write_row(rows: Records, x: int, challenger: int, first: int, last: int) -> int:
     row = rows[x]
-    row["challenger"], row["first"], row["last"] = challenger, first, last
+    row["challenger"], row["first"], row["last"], row["pooled"] = challenger, first, last, False
+    return x + 1
+
+
+@inlined
+def _ranks(run: Any, arms: int, cut: int) -> tuple[int, int]:
+    """The range of ranks in a run."""
+    if run["if_empty"] and cut > 0:
+        return 0, 0
+    return span(run["from_cut"], run["to_cut"], run["start"], run["stop"], arms, cut)
+
+
+@inlined
+def span(
+    from_cut: bool, to_cut: bool, start: int, stop: int, arms: int, cut: int
+) -> tuple[int, int]:
+    """The range of ranks in a slice of one part of the ranking."""
+    top, bottom = cut if from_cut else 0, cut if to_cut else arms
+    low = min(max(start + (bottom if start < 0 else top), top), bottom)
+    return low, min(max(stop + (bottom if stop < 0 else top), low), bottom)

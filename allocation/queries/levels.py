@@ -96,8 +96,8 @@ def frame(family: Family, terms: Records, row: Row, floor: float, ceiling: float
     """Fill in a row's range of levels, and return whether it lies within the family's range."""
     challenger, low = terms[row["challenger"]], complex(floor, 0.0)
     if row["first"] == row["last"]:
-        row["low"] = row["high"] = low
-        return distance(low, limit(family, challenger, 1.0)) >= 0
+        row["low"] = row["high"] = 0j
+        return distance(0j, limit(family, challenger, 1.0)) >= 0
     row["low"], row["high"] = span(
         family, challenger, terms[row["first"]], low, complex(ceiling, 0)
     )

@@ -20,10 +20,15 @@ Records = NDArray[np.void]
 TERM = np.dtype([("arm", "i8"), ("mean", "f8"), ("sign", "f8"), ("offset", "f8")], align=True)
 
 ROW = np.dtype(
-    [("challenger", "i8"), ("first", "i8"), ("last", "i8"), ("low", "c16"), ("high", "c16")],
+    [
+        *((index, "i8") for index in ("challenger", "first", "last")),
+        *((end, "c16") for end in ("low", "high")),
+        ("pooled", "?"),
+    ],
     align=True,
 )
-"""A pitfall: its challenger, its defenders ``terms[first:last]``, and the range of its level."""
+"""A pitfall: its challenger, its defenders ``terms[first:last]``, the range of its level, and
+whether the data chose the defenders from all the arms. With no defenders, the level is 0."""
 
 
 class Table(NamedTuple):

@@ -48,9 +48,9 @@ def margin(
 
     With `certify`, a result of 0 or more holds at every level. Without, it is a quick guess.
     """
-    null_hypothesis = _null_hypothesis(test.shape, row, len(counts))
+    null_hypothesis = _null_hypothesis(row, len(counts))
     lowest = log_e_value(test.mixture, terms, null_hypothesis, counts, level, level)
-    if lowest < test.bar or test.shape.floor == test.shape.ceiling:
+    if lowest < test.bar or test.shape.floor == test.shape.ceiling or row["first"] == row["last"]:
         return lowest - test.bar
 
     challenger, leader = terms[null_hypothesis.challenger], terms[null_hypothesis.first]
@@ -128,11 +128,8 @@ def _sweep(
 
 
 @formula
-def _null_hypothesis(shape: layouts.Shape, row: Row, arms: int) -> NullHypothesis:
+def _null_hypothesis(row: Row, arms: int) -> NullHypothesis:
     first, last = row["first"], row["last"]
-    # An AllGood row with one defender is from the grid; the others have every arm.
-    if shape.kind in (layouts.SUBSET, layouts.ANY_BELOW) or (
-        shape.kind == layouts.ALL_GOOD and last - first > 1
-    ):
+    if row["pooled"]:
         return NullHypothesis(row["challenger"], first, last, max(arms - 1, 1))
     return NullHypothesis(row["challenger"], first, min(last, first + 1), 1)

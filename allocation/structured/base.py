@@ -22,6 +22,7 @@ from allocation.core.interface import (
     Observations,
     Pitfalls,
 )
+from allocation.queries import subclasses
 from allocation.queries.builtin import BestArm, Query
 
 Words = Callable[[int, Names], str]
@@ -178,6 +179,8 @@ def _encoded(value: Any) -> Any:
         return {name: _encoded(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_encoded(each) for each in value]
+    if isinstance(value, Query):
+        return {"query": subclasses.pack(value)}
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"class": type(value).__name__, "fields": _encoded(fields)}
@@ -192,6 +195,8 @@ def _decoded(value: Any) -> Any:
 
     if not isinstance(value, dict):
         return value
+    if "query" in value:
+        return subclasses.unpack(value["query"])
     kind = getattr(allocation, value["class"], None)
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
         raise ValueError(f"the saved state names an unknown class, {value['class']!r}")

@@ -129,7 +129,8 @@ def _distances(pitfalls: ArmPitfalls, ends: Floats) -> Floats:
     runs = np.column_stack([rows["first"], rows["last"]]).ravel()
     defenders = np.maximum.reduceat(np.append(lows, -np.inf), runs)[::2]
     defenders[rows["first"] == rows["last"]] = -np.inf
-    return np.fmax(np.maximum(defenders, table.floor) - challengers, defenders - table.ceiling)
+    levels = np.where(rows["first"] < rows["last"], np.maximum(defenders, table.floor), 0.0)
+    return np.fmax(levels - challengers, defenders - table.ceiling)
 
 
 def _through(pitfalls: Any, graph: Floats) -> Combined:

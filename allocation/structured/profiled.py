@@ -12,7 +12,7 @@ from allocation.arms.pitfalls import ArmPitfalls
 from allocation.core import validation
 from allocation.core.interface import Answer, Floats, Objective, Pitfalls
 from allocation.families.divergences import Family
-from allocation.queries.builtin import AllGood, AnyBelow, Query, Subset
+from allocation.queries.builtin import Query
 from allocation.structured.base import Record, Structured, is_right
 
 
@@ -70,7 +70,7 @@ class ProfiledRecord(Record):
         if (pitfalls := self._leading(self.empirical())) is None:
             return None
         regrets = self.regrets(delta)
-        if isinstance(self.query, Subset | AllGood | AnyBelow):  # any arm may be in a pool
+        if self.query.pools:  # any arm may be in a pool
             owed = regrets.sum()
         else:
             one, other = pitfalls.top_two()

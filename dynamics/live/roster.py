@@ -55,9 +55,10 @@ class Roster:
             return delta * (1 - RESERVE * isinstance(seen, PeriodObservations))
         query = seen.query
         playing, added, dropped = len(self.playing), self.added, len(self.dropped)
-        tests = self.size**2
+        tests = max(self.size**2, query.all_statements(self.size))
         if not query.pairwise:
-            tests = 4 * playing**2 * math.comb(self.size, dropped) * (dropped + 1) * (dropped + 2)
+            tests = max(4 * playing**2, query.statements(playing))
+            tests *= math.comb(self.size, dropped) * (dropped + 1) * (dropped + 2)
         level = RESERVE * delta * (query.statements(playing) / (tests * (added + 1) * (added + 2)))
         if level < validation.RISK.low:
             raise ValueError(

@@ -110,7 +110,7 @@ def _widest_overlap(rule: Lucb, tracker: ArmTracker) -> tuple[int, float]:
                 bounds[high, 0] = _bound(tracker, tracker.terms[high], radius, 1.0)
             if low < row["last"] and math.isnan(bounds[low, 1]):
                 bounds[low, 1] = _bound(tracker, tracker.terms[low], radius, -1.0)
-            bar = max(bounds[low, 1] if low < row["last"] else -math.inf, tracker.shape.floor)
+            bar = max(bounds[low, 1], tracker.shape.floor) if low < row["last"] else 0.0
             if bounds[high, 0] - bar > widest:
                 best, widest = x, bounds[high, 0] - bar
     return best, widest

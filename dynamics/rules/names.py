@@ -150,7 +150,7 @@ def _baseline(name: str, tracker: ArmTracker, seen: ArmObservations, setting: Se
         case "eb-tci":
             return _template(tracker, False, template.Transport(1.0), "0.5", explores=False)
         case "lucb":
-            return baselines.Lucb(delta, insists, np.zeros((2 * arms, 2)), np.zeros(1))
+            return baselines.Lucb(delta, insists, np.zeros((len(tracker.terms), 2)), np.zeros(1))
         case "best-challenger":
             target = baselines.BestChallenger(_optimum(tracker, seen))
             return tracking.Direct(target, True, np.zeros(arms), np.zeros(0))

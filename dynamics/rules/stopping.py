@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from allocation.core.compiled import formula, generic
 from allocation.families.laws import UnknownSdLaw
-from allocation.queries import layouts
 from allocation.queries.builtin import Query
 from allocation.stopping import published
 from allocation.stopping.margins import Test, make_test, margin
@@ -36,7 +35,7 @@ def make_stopping_rule(
     if kind == KAUFMANN_KOOLEN:
         if law is None or isinstance(law, UnknownSdLaw):
             raise ValueError("kaufmann-koolen is for independent arms with one parameter each")
-        union = (2, arms - 1) if tracker.shape.kind == layouts.BEST_ARM else (arms, 1)
+        union = (2, arms - 1) if tracker.shape.star else (arms, 1)
         calibration = published.kaufmann_koolen(*union, delta)
     if law is None:
         return StoppingRule(kind, delta)
@@ -57,7 +56,7 @@ def _look(tracker: ArmTracker, stopping: Any) -> bool:
     """Seek a pitfall that falls short, the cheap way first. Evidence grows no faster than C_x."""
     now = tracker.now[0]
     weakest, wander = least(tracker.values, 0, now["rows"]), 0.0
-    if stopping.kind == KAUFMANN_KOOLEN and tracker.shape.kind != layouts.BEST_ARM:
+    if stopping.kind == KAUFMANN_KOOLEN and not tracker.shape.star:
         for count in tracker.counts:
             wander += published.wander(count)
     for attempt in range(2 * now["rows"] if stopping.kind == MIXTURE else now["rows"]):
@@ -75,7 +74,7 @@ def _shortfall(tracker: ArmTracker, stopping: Any, x: int, wander: float, certif
     if stopping.kind == HEURISTIC:
         return published.heuristic(tracker.now[0]["t"], stopping.delta) - value
     if stopping.kind == KAUFMANN_KOOLEN:
-        if tracker.shape.kind == layouts.BEST_ARM:
+        if tracker.shape.star:
             a, b = contestants(tracker, x)
             wander = published.wander(tracker.counts[a]) + published.wander(tracker.counts[b])
         return stopping.calibration + wander - value

@@ -136,9 +136,7 @@ class Drawn(NamedTuple):
             other.standing.order[place] = tracker.standing.order[place]
         imagine(tracker, rng)
         cut = layouts.arrange(shape, tracker.spare, other.standing)
-        if shape.kind != layouts.RANKING:  # pools are read in the order of the sample means
-            layouts.sort(shape, tracker.means, other.standing, 0, cut)
-            layouts.sort(shape, tracker.means, other.standing, cut, len(tracker.means))
+        layouts.sort_alike(shape, tracker.means, other.standing, cut)  # pools are read in order
         lay_answer(other, cut)
         return choose(self.template, other, rng)
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from allocation.arms.observations import ArmObservations, tally
-from allocation.arms.rows import deepest, depth, likeliest, top_scores
+from allocation.arms.rows import deepest, likeliest, outdated, top_scores
 from allocation.core.compiled import formula, generic, inlined
 from allocation.core.interface import Floats, Ints
 from allocation.families.divergences import Family, divergence, meets_at_mean, precision
 from allocation.families.laws import Law, refit
 from allocation.queries import layouts
 from allocation.queries.layouts import Shape, Standing
-from allocation.queries.levels import Row, Term, price, score_at
+from allocation.queries.levels import Term, price, score_at
 from allocation.queries.terms import ROW, TERM, Records
 
 CAUTION = 0.5
@@ -43,8 +43,11 @@ NOW = np.dtype(
     ],
     align=True,
 )
-LINK = np.dtype([("low", "i8"), ("high", "i8"), ("terms", "i8", 2)], align=True)
-"""An arm's range of listed rows, and its one or two terms."""
+LINK = np.dtype([("low", "i8"), ("high", "i8"), ("term", "i8")], align=True)
+"""An arm's range of listed rows, and one of its terms or -1."""
+CHAIN = np.dtype([("next", "i8"), ("pooled", "?")], align=True)
+"""Another term of a term's arm, or -1; and whether it and the one after it are in one pool, and so
+must stay in order."""
 
 
 class ArmTracker(NamedTuple):
@@ -65,8 +68,7 @@ class ArmTracker(NamedTuple):
     spare: Floats
     # For each term.
     terms: Records
-    chained: Any
-    """Whether it and the next are in one pool, and so must stay in order."""
+    chains: Records
     # For each pitfall.
     rows: Records
     values: Floats
@@ -82,8 +84,7 @@ class ArmTracker(NamedTuple):
 def make_tracker(seen: ArmObservations, caution: float) -> ArmTracker:
     """A tracker that holds a copy of these observations. `lay` must come before any reading."""
     model, shape, arms = seen.fitted(), seen.query.shape, len(seen.counts)
-    pairs = {layouts.BEST_K: shape.k * (arms - shape.k), layouts.ALL_GOOD: arms * arms}
-    room = 2 * arms + pairs.get(shape.kind, 0)
+    terms, room = seen.query.room(arms)
     if room > MOST_PITFALLS:
         raise ValueError(
             f"sampling would track {room:,} pitfalls, but the limit is {MOST_PITFALLS:,}"
@@ -107,8 +108,8 @@ def make_tracker(seen: ArmObservations, caution: float) -> ArmTracker:
         np.zeros(1, NOW),
         links=np.zeros(arms, LINK),
         standing=layouts.standing(np.arange(arms)),
-        terms=np.zeros(2 * arms, TERM),
-        chained=np.zeros(2 * arms, bool),
+        terms=np.zeros(terms, TERM),
+        chains=np.zeros(terms, CHAIN),
         rows=np.zeros(room, ROW),
         lowest=np.zeros(room // BLOCK + 1, int),
         **floats,
@@ -240,12 +241,13 @@ def record(tracker: ArmTracker, arm: int, value: float) -> None:
 def revalue(tracker: ArmTracker, arm: int) -> None:
     link, now, stale = tracker.links[arm], tracker.now[0], False
     tracker.cautions[arm] = tracker.caution * math.log(tracker.counts[arm])
-    for index in (link["terms"][0], link["terms"][1]):
-        tracker.terms[index]["mean"] = tracker.means[arm]
+    index = link["term"]
+    while index >= 0:
+        tracker.terms[index]["mean"], index = tracker.means[arm], tracker.chains[index]["next"]
     for x in range(link["low"], link["high"]):
         stale |= _weigh(tracker, x)
     if now["pooled"] or now["rows"] > now["listed"]:
-        stale |= _revalue_rest(tracker, link["terms"][0], link["terms"][1])
+        stale |= _revalue_rest(tracker, link["term"])
     if stale:
         lay(tracker)
 
@@ -273,10 +275,10 @@ def lay_answer(tracker: ArmTracker, cut: int) -> None:
     for arm in range(len(tracker.counts)):
         tracker.cautions[arm] = tracker.caution * math.log(tracker.counts[arm])
         tracker.links[arm]["low"], tracker.links[arm]["high"] = listed, 0
+        tracker.links[arm]["term"] = -1
     for index in range(used):
-        tracker.links[terms[index]["arm"]]["terms"][1] = index
-        tracker.links[terms[used - 1 - index]["arm"]]["terms"][0] = used - 1 - index
-        tracker.chained[index] = False
+        link, chain = tracker.links[terms[index]["arm"]], tracker.chains[index]
+        chain["next"], chain["pooled"], link["term"] = link["term"], False, index
     for x in range(listed):
         first, last = rows[x]["first"], rows[x]["last"]
         within = 0 < x < listed - 1 and rows[x - 1]["first"] == first == rows[x + 1]["first"]
@@ -284,20 +286,19 @@ def lay_answer(tracker: ArmTracker, cut: int) -> None:
             link = tracker.links[terms[rows[x]["challenger"] if index < first else index]["arm"]]
             link["low"], link["high"] = min(link["low"], x), x + 1
             if first <= index < last - 1:
-                tracker.chained[index], now["pooled"] = True, 1
+                tracker.chains[index]["pooled"], now["pooled"] = True, 1
     for x in range(now["rows"]):
         _weigh(tracker, x)
 
 
 @formula
-def _revalue_rest(tracker: ArmTracker, first: int, second: int) -> bool:
+def _revalue_rest(tracker: ArmTracker, index: int) -> bool:
     """Revalue the grid's pairs with an arm's terms, and check the terms' places in their pools."""
     now, terms, stale = tracker.now[0], tracker.terms, False
     c0, c1, d0, d1 = now["grid"][0], now["grid"][1], now["grid"][2], now["grid"][3]
-    for own in range(1 + (second != first)):
-        index = second if own else first
+    while index >= 0:
         for above in range(max(index - 1, 0), index + 1):
-            if tracker.chained[above]:
+            if tracker.chains[above]["pooled"]:
                 upper, lower = terms[above], terms[above + 1]
                 stale |= score_at(upper, upper["mean"]) < score_at(lower, lower["mean"])
         start, stop, stride = 0, 0, 1
@@ -308,6 +309,7 @@ def _revalue_rest(tracker: ArmTracker, first: int, second: int) -> bool:
             stop = start + c1 - c0
         for x in range(start, stop, stride):
             stale |= _weigh(tracker, x)
+        index = tracker.chains[index]["next"]
     return stale
 
 
@@ -335,21 +337,7 @@ def _weigh(tracker: ArmTracker, x: int) -> bool:
     tracker.values[x], tracker.levels[x], tracker.owns[x] = value, level, own
     tracker.scores[x] = value + min(tracker.cautions[a], tracker.cautions[b])
     tracker.lowest[x // BLOCK] = -1
-    return _outdated(tracker, row, low, high)
-
-
-@inlined
-def _outdated(tracker: ArmTracker, row: Row, low: float, high: float) -> bool:
-    """Whether the best answer has changed. Where several are right, the old one may still be."""
-    shape = tracker.shape
-    if shape.kind <= layouts.BEST_K:
-        return low + shape.epsilon > high
-    if shape.kind == layouts.SUBSET:
-        weakest = tracker.terms[row["last"] - 1]
-        return low > score_at(weakest, weakest["mean"])
-    if shape.kind == layouts.ANY_BELOW and row["first"] < row["last"] and low + high > 0:
-        return True  # another arm is the lowest
-    return depth(low, high, shape) > 0
+    return outdated(tracker.terms, row, low, high, shape)
 
 
 @inlined

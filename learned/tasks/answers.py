@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 import allocation as al
-from allocation.queries.builtin import ChoiceQuery
+from allocation.queries.k_arms import ChoiceQuery
 
 MOST_ANSWERS = 1024
 MOST_SCORES = 2**24  # in memory at once

@@ -7,6 +7,7 @@ array([0.417, 0.39 , 0.136, 0.057])
 
 from typing import TYPE_CHECKING, Any
 
+from allocation import queries
 from allocation.arms.models import Bernoulli, Exponential, Gaussian, GaussianUnknownSd, Poisson
 from allocation.arms.verdicts import evidence, intervals
 from allocation.core.errors import ConvergenceError, TieError
@@ -112,6 +113,7 @@ __all__ = [
     "intervals",
     "pitfalls",
     "plan",
+    "queries",
     "sensitivity",
     "solve",
 ]

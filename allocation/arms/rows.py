@@ -68,9 +68,9 @@ def outdated(terms: Records, row: Row, challenger: float, leader: float, shape: 
     """
     if row["first"] < row["last"] and not shape.folded:
         if shape.cut == FIXED:
-            weakest = terms[row["last"] - 1]
-            behind = score_at(weakest, weakest["mean"]) + weakest["offset"]
-            return challenger + terms[row["challenger"]]["offset"] > behind
+            weakest, alone = terms[row["last"] - 1], row["last"] - row["first"] == 1
+            behind = leader if alone else score_at(weakest, weakest["mean"])
+            return challenger + terms[row["challenger"]]["offset"] > behind + weakest["offset"]
         if shape.floor == shape.ceiling and challenger + leader > 0:
             return True  # their signs are opposite, so the two have traded ranks
     return depth(challenger, leader, shape) > 0

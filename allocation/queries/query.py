@@ -83,6 +83,11 @@ class Query(ABC):
         return any(block.compares for block in self._blocks())
 
     @property
+    def crosses(self) -> bool:
+        """Whether some pitfall compares arms with a fixed level."""
+        return not all(block.compares for block in self._blocks())
+
+    @property
     def pairwise(self) -> bool:
         """Whether each pitfall is one arm overtaking another, or crossing a fixed level."""
         return all(block.pairwise for block in self._blocks())

@@ -8,7 +8,8 @@ from allocation.queries.query import Query
 
 DERIVED = (
     *("table", "answers", "shape", "ranked", "split", "read", "lead", "centre"),
-    *("pools", "compares", "pairwise", "slack", "all_statements", "contrast_statements"),
+    *("pools", "compares", "crosses", "pairwise", "slack"),
+    *("all_statements", "contrast_statements", "room"),
 )
 """What follows from the blocks. Compiled code reads the blocks, and would miss an override."""
 

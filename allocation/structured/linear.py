@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from allocation.core import validation
 from allocation.core.evaluations import DenseEvaluation
 from allocation.core.interface import Answer, Floats, Ints, Objective, Pitfalls
-from allocation.queries.builtin import Query, Threshold
+from allocation.queries.builtin import Query
 from allocation.structured.base import Record, Structured, is_right, shaped
-from allocation.structured.forms.halfspaces import COMPARISONS, HalfSpaces, half_space_query
+from allocation.structured.forms.halfspaces import HalfSpaces, half_space_query
 
 OUTSIDE = 1e-9  # the share of a vector that may lie outside a span through rounding
 MOST_ENTRIES = 20_000_000  # pitfalls times features, or times arms in one evaluation
@@ -221,4 +221,4 @@ def _spectrum(probes: Floats, p: Floats) -> tuple[Floats, Floats, Any]:
 
 
 def _checked(query: Any) -> Query:
-    return half_space_query(query, "Linear", (*COMPARISONS, Threshold))
+    return half_space_query(query, "Linear", thresholds=True)

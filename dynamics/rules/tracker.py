@@ -319,7 +319,7 @@ def _weigh(tracker: ArmTracker, x: int) -> bool:
     row, family, shape = tracker.rows[x], tracker.family, tracker.shape
     rising, falling = tracker.terms[row["challenger"]], tracker.terms[row["first"]]
     (a, b), (low, high) = contestants(tracker, x), top_scores(tracker.terms, row)
-    pair = row["last"] - row["first"] == 1
+    pair, stale = row["last"] - row["first"] == 1, outdated(tracker.terms, row, low, high, shape)
     apart, own = rising["offset"] != falling["offset"], math.nan
     if pair and a == b:  # the grid's diagonal
         value, level = math.inf, high
@@ -337,7 +337,7 @@ def _weigh(tracker: ArmTracker, x: int) -> bool:
     tracker.values[x], tracker.levels[x], tracker.owns[x] = value, level, own
     tracker.scores[x] = value + min(tracker.cautions[a], tracker.cautions[b])
     tracker.lowest[x // BLOCK] = -1
-    return outdated(tracker.terms, row, low, high, shape)
+    return stale
 
 
 @inlined

@@ -16,7 +16,7 @@ from allocation.structured.duels import rao_kupper
 from allocation.structured.duels.pairs import DuelRecord, Duels, allowed_pairs, pieces
 from allocation.structured.duels.rao_kupper import NegativeLogLikelihood
 from allocation.structured.forms.descent import descend, newton_steps
-from allocation.structured.forms.halfspaces import COMPARISONS, HalfSpaces, half_space_query
+from allocation.structured.forms.halfspaces import HalfSpaces, half_space_query
 
 SCORE = validation.Range(-1e6, 1e6, "finite (at most 1e6 in size)")
 TIE = validation.Range(0, 10, "from 0 to 10")
@@ -226,4 +226,4 @@ def _log_mixture(misfit: NegativeLogLikelihood, mode: Floats) -> float:
 
 
 def _checked(query: Any) -> Query:
-    return half_space_query(query, "BradleyTerry", COMPARISONS)
+    return half_space_query(query, "BradleyTerry", thresholds=False)

@@ -10,11 +10,8 @@ from numpy.typing import ArrayLike
 from allocation.arms.models import as_built_in
 from allocation.core import validation
 from allocation.core.interface import Answer, Floats, Ints, Names, Pitfalls
-from allocation.queries.builtin import BeatsControl, BestArm, BestK, Query, Ranking
+from allocation.queries.builtin import Query
 from allocation.queries.choices import Choice
-
-COMPARISONS = (BestArm, BestK, Ranking, BeatsControl)
-"""The queries whose pitfalls each compare two means."""
 
 
 class HalfSpaces(Pitfalls):
@@ -83,10 +80,13 @@ class HalfSpaces(Pitfalls):
         return part
 
 
-def half_space_query(query: Any, model: str, kinds: tuple[type, ...]) -> Query:
-    """The query, by default the best arm, if it is one of the kinds that a model takes."""
+def half_space_query(query: Any, model: str, *, thresholds: bool) -> Query:
+    """The query, by default the best arm, if each of its pitfalls is one of these inequalities."""
     query = as_built_in(query)
-    if not issubclass(type(query), kinds):
-        taken = ", ".join(kind.__name__ for kind in kinds)
-        raise ValueError(f"{model} takes the queries {taken}, not {type(query).__name__}")
+    handicapped = query.shape.runs[:, 0]["offset"].any()  # by a negative epsilon
+    if not query.pairwise or handicapped or (query.crosses and not thresholds):
+        raise ValueError(
+            f"{model} takes the queries in whose pitfalls one mean overtakes another"
+            f"{' or crosses a threshold' * thresholds}, not {type(query).__name__}"
+        )
     return query

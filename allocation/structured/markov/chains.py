@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from allocation.core import validation
 from allocation.core.evaluations import DenseEvaluation
 from allocation.core.interface import Answer, Floats, Ints, Objective, Pitfalls
-from allocation.queries.builtin import Query, Threshold
+from allocation.queries.builtin import Query
 from allocation.structured.base import (
     Record,
     Structured,
@@ -21,7 +21,7 @@ from allocation.structured.base import (
     shaped,
     tallies,
 )
-from allocation.structured.forms.halfspaces import COMPARISONS, HalfSpaces, half_space_query
+from allocation.structured.forms.halfspaces import HalfSpaces, half_space_query
 from allocation.structured.markov import transitions as markov
 from allocation.structured.markov.edge_measures import SAME, Chain, Meeting
 
@@ -212,4 +212,4 @@ class ChainObservations(Record):
 
 
 def _checked(query: Any) -> Query:
-    return half_space_query(query, "MarkovChains", (*COMPARISONS, Threshold))
+    return half_space_query(query, "MarkovChains", thresholds=True)

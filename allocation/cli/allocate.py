@@ -103,7 +103,7 @@ def allocate(
         raise ValueError("give --confidence or --delta, not both")
     if lower_is_better and higher_is_better:
         raise ValueError("give --lower-is-better or --higher-is-better, not both")
-    if example and not bounds:
+    if example and not (bounds or sd):
         family = family or EXAMPLE_FAMILY
     if output and batch is None:
         raise ValueError("--output saves a batch: give its size with --batch")

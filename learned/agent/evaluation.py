@@ -52,7 +52,7 @@ def summarise(episodes: Episodes, task: Task, level: float) -> Evaluation:
     return Evaluation(
         count,
         proportion(correct.mean().item() * trials, trials),
-        Estimate(*(times.mean() + margin * np.array([0, -1, 1])).tolist()),
+        Estimate(*(times.mean() + margin * np.array([0, -1, 1])).clip(0, horizon).tolist()),
         float(np.mean(times == horizon)),
         times,
         correct,

@@ -16,10 +16,10 @@ DERIVED = (
 
 def redefined(query: Query) -> str | None:
     """A part that a user's class overrides, and that the rest of the query would not follow."""
-    if _is_ours(type(query)):
+    if is_ours(type(query)):
         return None
     bases = type(query).__mro__
-    own = [base for base in bases if not _is_ours(base) and base not in Query.__mro__]
+    own = [base for base in bases if not is_ours(base) and base not in Query.__mro__]
     for name in DERIVED:
         if any(name in vars(base) for base in own):
             return name
@@ -37,7 +37,7 @@ def pack(query: Query) -> dict[str, Any]:
     """A query as plain data. A user's names its module, so that no other is taken for it."""
     kind = type(query)
     parameters = {key: _plain(value) for key, value in query.parameters.items()}
-    if _is_ours(kind):
+    if is_ours(kind):
         return {"name": kind.__name__, **parameters}
     try:
         again = kind(**parameters)
@@ -59,7 +59,7 @@ def unpack(packed: dict[str, Any]) -> Query:
     for kind in kinds:
         kinds.extend(kind.__subclasses__())
     # In each module the last definition counts, as when a notebook's cell is run again.
-    found = {k.__module__: k for k in kinds if k.__name__ == name and _is_ours(k) == (not module)}
+    found = {k.__module__: k for k in kinds if k.__name__ == name and is_ours(k) == (not module)}
     if not found:
         raise ValueError(f"the experiment asks {name}: import that class before loading it")
     if module not in found and len(found) > 1:  # a script's __main__ may be imported by name
@@ -69,7 +69,8 @@ def unpack(packed: dict[str, Any]) -> Query:
     return query
 
 
-def _is_ours(kind: type) -> bool:
+def is_ours(kind: type) -> bool:
+    """Whether a class comes with the package."""
     return kind.__module__.startswith("allocation.")
 
 

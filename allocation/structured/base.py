@@ -179,7 +179,7 @@ def _encoded(value: Any) -> Any:
         return {name: _encoded(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_encoded(each) for each in value]
-    if isinstance(value, Query):
+    if isinstance(value, Query) and not subclasses.is_ours(type(value)):
         return {"query": subclasses.pack(value)}
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

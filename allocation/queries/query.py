@@ -1,10 +1,11 @@
 """What a query says, which is its blocks of pitfalls, and all that follows from them."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, is_dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +19,25 @@ from allocation.queries.ranks import INSIDE, CutRule, Ranks, Top
 from allocation.queries.terms import ROW, TERM, Records, Table
 
 MOST_LISTED = 10_000_000  # more rows would take gigabytes
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def is_ours(kind: type) -> bool:
+    """Whether a class comes with the package."""
+    return kind.__module__.startswith("allocation.")
+
+
+def _remembered(method: F) -> F:
+    """Cache it for our own queries. A user's may be mutable, and a fixed answer may be a list."""
+    cached = functools.lru_cache(256)(method)
+
+    @functools.wraps(method)
+    def call(query: Any, *args: Any) -> Any:
+        constant = is_ours(type(query)) and getattr(query, "answer", None) is None
+        return (cached if constant else method)(query, *args)
+
+    return cast(F, call)
 
 
 class Query(ABC):
@@ -68,6 +88,7 @@ class Query(ABC):
         return None
 
     @property
+    @_remembered
     def shape(self) -> Shape:
         """The query, for compiled code."""
         return make_shape(self._blocks(), self._cut(), self.sign, self.centre)
@@ -109,6 +130,7 @@ class Query(ABC):
         """
         return self.statements(arms) * max(block.leaders(arms) for block in self._blocks())
 
+    @_remembered
     def room(self, arms: int) -> tuple[int, int]:
         """The most terms and pitfalls of any answer. An answer with no pitfalls is refused."""
         terms, _, most, fewest = layouts.sizes(self.shape, arms, *self._cut().cuts(arms))
@@ -227,6 +249,7 @@ class Query(ABC):
                 )
         return scaled
 
+    @_remembered
     def _blocks(self) -> tuple[Block, ...]:
         blocks = self.blocks()
         if not (isinstance(blocks, Sequence) and blocks and all(map(_is_block, blocks))):
@@ -236,6 +259,7 @@ class Query(ABC):
             )
         return tuple(blocks)
 
+    @_remembered
     def _cut(self) -> CutRule:
         return cut if isinstance(cut := self.cut(), CutRule) else Top(cut)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from allocation.queries.query import Query
+from allocation.queries.query import Query, is_ours
 
 DERIVED = (
     *("table", "answers", "shape", "ranked", "split", "read", "lead", "centre"),
@@ -67,11 +67,6 @@ def unpack(packed: dict[str, Any]) -> Query:
     kind = found.get(module) or next(iter(found.values()))
     query: Query = kind(**(parameters["parameters"] if module else parameters))
     return query
-
-
-def is_ours(kind: type) -> bool:
-    """Whether a class comes with the package."""
-    return kind.__module__.startswith("allocation.")
 
 
 def _plain(value: Any) -> Any:

@@ -24,6 +24,7 @@ from allocation.core.interface import (
 )
 from allocation.queries import subclasses
 from allocation.queries.builtin import BestArm, Query
+from allocation.queries.query import is_ours
 
 Words = Callable[[int, Names], str]
 """Describes pitfall x, with the arms' names if given. A nested function would not pickle."""
@@ -179,7 +180,7 @@ def _encoded(value: Any) -> Any:
         return {name: _encoded(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [_encoded(each) for each in value]
-    if isinstance(value, Query) and not subclasses.is_ours(type(value)):
+    if isinstance(value, Query) and not is_ours(type(value)):
         return {"query": subclasses.pack(value)}
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

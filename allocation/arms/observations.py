@@ -166,7 +166,7 @@ class ArmObservations(Observations):
 
     def evidence(self, delta: float, names: Names = None) -> Evidence:
         found = evidence(self.fitted(), self.query, self.counts, delta, names)
-        return found if self.counts.any() else dataclasses.replace(found, answer=None)
+        return found if self.counts.any() else found.renumbered(None, range(len(self.counts)))
 
     @property
     def known_sd(self) -> Floats:

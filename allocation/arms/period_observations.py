@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from allocation.arms.models import Arms
 from allocation.arms.observations import ArmObservations
 from allocation.arms.periods import Periods
-from allocation.arms.verdicts import rivals_at, weigh
+from allocation.arms.verdicts import rivals_at
 from allocation.core.interface import Evidence, Ints, Names
 from allocation.stopping.cells import Cells
 
@@ -61,7 +61,7 @@ class PeriodObservations(ArmObservations):
             return Evidence(None, -np.inf, ())
         periods = self.compared()
         pitfalls = rivals_at(self.model_at(periods.filled(self.query)), self.query)
-        return weigh(pitfalls, periods.compare(self.query, delta).margins, names)
+        return Evidence.against(pitfalls, periods.compare(self.query, delta).margins, names)
 
     def state(self) -> dict[str, Any]:
         periods = {name: seen.tallies() for name, seen in self.periods.items()}

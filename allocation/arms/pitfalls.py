@@ -58,6 +58,9 @@ class ArmPitfalls(Pitfalls):
     def describe(self, x: int, names: Names = None) -> str:
         return self.query.describe(self.table.terms, self.rows[x], names)
 
+    def arms_in(self, x: int) -> tuple[int, ...]:
+        return self.query.arms_in(self.table.terms, self.rows[x])
+
     def evaluate(self, p: ArrayLike) -> SparseEvaluation:
         w = validation.weights(p, self.actions)
         return SparseEvaluation(w, *rows.evaluate(self.family, self.table.terms, self.rows, w)[:-1])

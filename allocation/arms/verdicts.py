@@ -19,8 +19,6 @@ from allocation.queries.terms import TERM, Records
 from allocation.stopping.margins import Test, make_mixture, make_test, margin
 from allocation.stopping.mixtures import NullHypothesis, log_e_value
 
-MOST_RIVALS = 10_000
-
 
 def evidence(
     model: Arms,
@@ -42,7 +40,7 @@ def evidence(
     """
     counts, delta = counts_for(model, counts), validation.number("delta", delta, validation.RISK)
     pitfalls = rivals_at(model, query)
-    return weigh(pitfalls, each_margin(model, pitfalls, counts, delta), names)
+    return Evidence.against(pitfalls, each_margin(model, pitfalls, counts, delta), names)
 
 
 def each_margin(model: Arms, pitfalls: ArmPitfalls, counts: Floats, delta: float) -> Floats:
@@ -51,13 +49,6 @@ def each_margin(model: Arms, pitfalls: ArmPitfalls, counts: Floats, delta: float
     margins = np.empty(len(pitfalls))
     _margins(pitfalls.family, test, pitfalls.table.terms, pitfalls.rows, counts, margins)
     return margins
-
-
-def weigh(pitfalls: ArmPitfalls, margins: Floats, names: Names) -> Evidence:
-    """The evidence for an answer, from the margin against each of its pitfalls."""
-    order = np.argsort(margins, kind="stable")[:MOST_RIVALS]
-    rivals = tuple(pitfalls.describe(x, names) for x in order[margins[order] < 0])
-    return Evidence(pitfalls.answer, float(margins.min(initial=math.inf)), rivals)
 
 
 def intervals(model: Arms, counts: ArrayLike, delta: float = 0.05) -> Floats:

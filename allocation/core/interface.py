@@ -6,13 +6,13 @@ and gives `Observations`, which estimate it and weigh the `Evidence`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from allocation.core.constraints import EqualityConstraints
+from allocation.core.evidence import Evidence
 
 if TYPE_CHECKING:
     from allocation.queries.choices import Choice
@@ -87,6 +87,13 @@ class Pitfalls(ABC):
     def evaluate(self, p: ArrayLike) -> Evaluation:
         """The values C_x(p) and their derivatives. p may be counts: it needn't sum to 1."""
 
+    def arms_in(self, x: int) -> tuple[int, ...]:
+        """If answers are about arms, pitfall x's challenger, and the one arm that it overtakes.
+
+        A challenger of a fixed level, or of several arms at once, stands alone.
+        """
+        return ()
+
     def rate(self, p: ArrayLike) -> float:
         """Γ(p) = min C_x(p)."""
         return float(self.evaluate(p).values.min(initial=np.inf))
@@ -127,7 +134,7 @@ class Pitfalls(ABC):
         return self
 
     def softened(self, amount: float) -> Self:
-        """A nearby problem in which any sharp bends are rounded, by an amount from 0 to 1."""
+        """A nearby problem in which any sharp corners are rounded, by an amount from 0 to 1."""
         return self
 
     def listing(self, shortlist: Self) -> tuple[Self, Ints]:
@@ -145,22 +152,6 @@ class Pitfalls(ABC):
     def __repr__(self) -> str:
         rest = [f"and {len(self) - 6:,} more"] if len(self) > 6 else []
         return f"[{', '.join([*map(repr, self[:6]), *rest])}]"
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """How sure the data make their own answer."""
-
-    answer: Answer | None
-    """The answer so far, or None if the data give none yet."""
-    margin: float
-    """By how many nats the best-supported pitfall is ruled out. It is negative if one is not."""
-    rivals: tuple[str, ...]
-    """The pitfalls that remain, likeliest first."""
-
-    @property
-    def stop(self) -> bool:
-        return self.margin >= 0
 
 
 class Objections(NamedTuple):

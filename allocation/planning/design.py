@@ -2,10 +2,10 @@
 
 import dataclasses
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,10 @@ class Verdict(NamedTuple):
     """Nats above the bar for the likeliest pitfall: it is safe to stop from 0."""
     doubtful: Sequence[int]
     """The arms in the pitfalls that remain, likeliest first."""
+
+    @classmethod
+    def of(cls, found: Evidence) -> Self:
+        return cls(found.margin, list(dict.fromkeys(chain.from_iterable(found.arms))))
 
 
 class Optimum(NamedTuple):
@@ -123,16 +127,6 @@ class Design(ABC):
 
     def statements(self, query: Query) -> int:
         return query.statements(len(self.means))
-
-
-def tags(count: int) -> list[str]:
-    """Names for `evidence` from which `read_evidence` can tell the arms again."""
-    return [f"<{arm}>" for arm in range(count)]
-
-
-def read_evidence(found: Evidence) -> Verdict:
-    tagged = re.findall(r"<(\d+)>", "".join(found.rivals))
-    return Verdict(found.margin, list(dict.fromkeys(map(int, tagged))))
 
 
 def amended(query: Any, **changes: Any) -> Query:

@@ -16,7 +16,7 @@ from allocation.core.interface import Floats, Ints, Objective
 from allocation.core.wording import listing, quoted
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Joint
-from allocation.planning.design import TRACE, Design, Optimum, Verdict, read_evidence, tags
+from allocation.planning.design import TRACE, Design, Optimum, Verdict
 from allocation.planning.words import labels
 from allocation.queries.builtin import BestArm, Query
 from allocation.solvers.solving import solve
@@ -110,10 +110,10 @@ class Duelling(Design):
     def verdict(self, query: Query, delta: float) -> Verdict:
         record = copy.copy(self.record)
         record.query = query  # which may have a tolerance that the record's has not
-        found = record.evidence(delta, tags(len(self.means)))
+        found = record.evidence(delta)
         if found.answer != query.lead(self.means) or self.piece.any():
             return Verdict(-math.inf, query.ranked(self.means).tolist())
-        return read_evidence(found)
+        return Verdict.of(found)
 
     def intervals(self, delta: float) -> Floats:
         """For each arm's expected score against the opponents that it met."""

@@ -12,16 +12,7 @@ from allocation.core.interface import Floats, Ints, Objections, Objective
 from allocation.core.wording import quoted
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Separate
-from allocation.planning.design import (
-    TRACE,
-    Design,
-    Optimum,
-    Verdict,
-    amended,
-    read_evidence,
-    restricted,
-    tags,
-)
+from allocation.planning.design import TRACE, Design, Optimum, Verdict, amended, restricted
 from allocation.planning.outcomes import Outcomes
 from allocation.planning.words import labels
 from allocation.queries.builtin import BestArm, Query
@@ -94,8 +85,7 @@ class Independent(Design):
         if not self.knows_noise:
             return Verdict(-np.inf, query.ranked(self.means).tolist())
         model, scaled = self._sample_model(self.filled(query)), self._scaled(query)
-        found = evidence(model, scaled, self.counts, delta, tags(len(self.means)))
-        return read_evidence(found)
+        return Verdict.of(evidence(model, scaled, self.counts, delta))
 
     def intervals(self, delta: float) -> Floats:
         return self._intervals(self.means, delta)

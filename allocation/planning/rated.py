@@ -3,7 +3,7 @@
 import numpy as np
 
 from allocation.core.interface import Floats, Ints
-from allocation.planning.design import Verdict, read_evidence, tags
+from allocation.planning.design import Verdict
 from allocation.planning.independent import Independent
 from allocation.planning.outcomes import Outcomes
 from allocation.queries.builtin import Query
@@ -36,8 +36,8 @@ class Rated(Independent):
         values, counts = self.arms.laws
         for arm, row in enumerate(counts):
             record.add_totals(arm, values, row)
-        found = record.evidence(STAKE * delta, tags(len(self.means)))
-        by_laws = Verdict(found.margin / TOLL, read_evidence(found).doubtful)
+        found = record.evidence(STAKE * delta)
+        by_laws = Verdict(found.margin / TOLL, Verdict.of(found).doubtful)
         return (
             by_laws
             if found.answer == query.lead(self.means) and by_laws.margin > by_means.margin

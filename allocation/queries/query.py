@@ -78,6 +78,13 @@ class Query(ABC):
         """One pitfall of a table in words."""
         return self.words(terms[row["challenger"]], terms[row["first"] : row["last"]], names)
 
+    def arms_in(self, terms: Records, row: Any) -> tuple[int, ...]:
+        """`Pitfalls.arms_in` for one pitfall of a table."""
+        arms = terms["arm"]
+        challenger, defenders = int(arms[row["challenger"]]), arms[row["first"] : row["last"]]
+        alone = len(defenders) and defenders[0] == defenders[-1]  # one arm may have two terms
+        return (challenger, int(defenders[0])) if alone else (challenger,)
+
     def words(self, challenger: np.void, defenders: Records, names: Names) -> str:
         margin = f" by {challenger['offset']:g}" if challenger["offset"] else ""
         return f"{arm_of(challenger, names)} overtakes {arm_of(defenders[0], names)}{margin}"

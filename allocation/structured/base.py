@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from allocation.arms.observations import TALLIES, ArmObservations
-from allocation.arms.verdicts import MOST_RIVALS, open_query
+from allocation.arms.verdicts import open_query
 from allocation.core import validation
 from allocation.core.interface import (
     Evidence,
@@ -114,11 +114,7 @@ class Record(Saved):
     def evidence(self, delta: float, names: Names = None) -> Evidence:
         if (weighed := self.margins(validation.number("delta", delta, validation.RISK))) is None:
             return Evidence(None, -math.inf, ())
-        pitfalls, margins = weighed
-        margins = np.where(np.isnan(margins), -np.inf, margins)
-        left = np.argsort(margins, kind="stable")[: min(np.count_nonzero(margins < 0), MOST_RIVALS)]
-        rivals = tuple(pitfalls.describe(x, names) for x in left.tolist())
-        return Evidence(pitfalls.answer, float(margins.min(initial=np.inf)), rivals)
+        return Evidence.against(*weighed, names)
 
 
 def shaped(name: str, given: ArrayLike, allowed: validation.Range, *shape: int | None) -> Floats:

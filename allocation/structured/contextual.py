@@ -179,9 +179,7 @@ class ContextObservations(Saved):
     def evidence(self, delta: float, names: Names = None) -> Evidence:
         delta = validation.number("delta", delta, validation.RISK)
         each = [part.evidence(delta / len(self.parts), names) for part in self.parts]
-        answers, order = [e.answer for e in each], np.argsort([e.margin for e in each]).tolist()
-        rivals = tuple(f"in context {c}, {rival}" for c in order for rival in each[c].rivals)
-        return Evidence(None if None in answers else answers, each[order[0]].margin, rivals)
+        return Evidence.of_parts(each, "context")
 
     def _empty_parts(self) -> list[Any]:
         arms = self.blank.arms

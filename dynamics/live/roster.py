@@ -1,7 +1,6 @@
 """The arms of an experiment: their names, which are in play, and what changing them costs."""
 
 import copy
-import dataclasses
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -101,7 +100,7 @@ class Roster:
             return seen.evidence(delta, self.names) if self.names else seen.evidence(delta)
         playing = self.playing.tolist()
         found = self.among(seen).evidence(delta, self.labels)
-        return dataclasses.replace(found, answer=_looked_up(found.answer, playing))
+        return found.renumbered(_looked_up(found.answer, playing), playing)
 
     @property
     def labels(self) -> list[str]:

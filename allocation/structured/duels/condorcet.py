@@ -113,10 +113,14 @@ class _Unbeaten(Payoffs):
 
     def __init__(self, payoff: Floats, winner: int) -> None:
         super().__init__(np.delete(payoff, winner, axis=0), winner, partial(self._words, winner))
+        self.winner = winner
 
     @staticmethod
     def _words(winner: int, x: int, names: Names) -> str:
         return f"{arms_in_words([x + (x >= winner)], names)} loses to no one"
+
+    def arms_in(self, x: int) -> tuple[int, ...]:
+        return (x + (x >= self.winner),)
 
     def first_actions(self) -> Ints:
         """Each rival's clearest defeat."""

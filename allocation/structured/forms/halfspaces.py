@@ -51,6 +51,9 @@ class HalfSpaces(Pitfalls):
     def describe(self, x: int, names: Names = None) -> str:
         return self.query.describe(self._terms, self._rows[self.chosen[x]], names)
 
+    def arms_in(self, x: int) -> tuple[int, ...]:
+        return self.query.arms_in(self._terms, self._rows[self.chosen[x]])
+
     def rate(self, p: ArrayLike) -> float:
         return float(self.values(validation.weights(p, self.actions)).min(initial=np.inf))
 

@@ -14,13 +14,14 @@ from dynamics.flows.search import Counterexample, counterexample
 from dynamics.live.experiment import Experiment
 from dynamics.rules.custom import State
 from dynamics.simulation.posterior import log_posterior_error
-from dynamics.simulation.results import Simulation
+from dynamics.simulation.results import Estimate, Simulation, average, proportion
 from dynamics.simulation.simulator import simulate
 from dynamics.simulation.sweeps import Sweep, sweep
 
 __all__ = [
     "Counterexample",
     "Diagnosis",
+    "Estimate",
     "Experiment",
     "Flow",
     "Game",
@@ -30,9 +31,11 @@ __all__ = [
     "State",
     "Sweep",
     "Switch",
+    "average",
     "counterexample",
     "flow",
     "log_posterior_error",
+    "proportion",
     "simulate",
     "sweep",
 ]

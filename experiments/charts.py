@@ -11,7 +11,7 @@ from matplotlib.ticker import AutoLocator, LogLocator
 from numpy.typing import ArrayLike
 
 from allocation import style
-from dynamics.simulation.results import Estimate
+from dynamics import Estimate
 from experiments.claims import Claim
 
 LOOKS = {"held": 0, "FAILED": 1, "undecided": 4}  # each verdict's place in the palette

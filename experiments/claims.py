@@ -3,7 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
-from dynamics.simulation.results import Estimate
+from dynamics import Estimate
 
 Verdict = Literal["held", "undecided", "FAILED", "noted"]
 Value = float | Estimate

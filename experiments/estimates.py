@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from dynamics.simulation.results import Estimate, average
+from dynamics import Estimate
+from dynamics import average as mean
 
-
-def mean(values: ArrayLike) -> Estimate:
-    return average(np.asarray(values, dtype=float))
+__all__ = ["difference", "farthest", "mean", "ratio", "scaled"]
 
 
 def scaled(estimate: Estimate, factor: float) -> Estimate:

@@ -1,21 +1,19 @@
 """The `icpe` command."""
 
 import json
-import math
 import os
 import sys
 import warnings
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 import learned
 from allocation.cli.terminal import print_facts, run
+from allocation.core import storage
 from allocation.tables.options import parse_numbers
-from dynamics.simulation.results import Estimate
 from learned.agent.notation import describe, parse_prior, parse_task, parse_value
 from learned.comparison.comparing import RIVALS
 from learned.comparison.instances import bandit_of
@@ -90,8 +88,8 @@ def evaluate(
     if as_json:
         figures: dict[str, Any] = {"version": 1, "task": describe(tested)}
         figures |= {"episodes": result.episodes, "at_horizon": result.at_horizon}
-        figures |= {"accuracy": result.accuracy._asdict(), "samples": result.samples._asdict()}
-        print(json.dumps(figures))
+        figures |= {"accuracy": result.accuracy, "samples": result.samples}
+        print(json.dumps(storage.as_json(figures)))
         return
     facts = {
         "Tested on": f"{result.episodes:,} episodes of {describe(tested)}",
@@ -125,7 +123,7 @@ def compare(
     sizes: dict[str, Any] = {"runs": runs, "instances": instances, "budget": budget, "seed": seed}
     where = models or (parse_prior(prior) if prior else None)
     result = learned.compare(loaded, where, rules=names, **sizes)
-    print(json.dumps({"version": 1} | _plain(result)) if as_json else result)
+    print(json.dumps({"version": 1} | storage.as_json(result)) if as_json else result)
 
 
 def presets() -> None:
@@ -137,19 +135,6 @@ def presets() -> None:
 def _open(agent: str, device: str) -> learned.Agent:
     is_preset = agent in learned.presets() and not Path(agent).exists()
     return (learned.pretrained if is_preset else learned.load)(agent, device=device)
-
-
-def _plain(value: Any) -> Any:
-    """A result in JSON's types. What is not finite is null."""
-    if isinstance(value, Estimate):
-        value = value._asdict()
-    elif is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
-    if isinstance(value, np.ndarray):
-        return [_plain(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _about(agent: learned.Agent) -> dict[str, str]:

@@ -1,6 +1,9 @@
 """Imports run one way, among the packages and among their folders: see docs/architecture.md."""
 
 import ast
+import importlib
+import inspect
+import re
 
 import pytest
 
@@ -14,6 +17,10 @@ LAYERS = {
     "dynamics": "flows rules simulation live plots cli",
     "learned": "requirements devices settings tasks networks agent training comparison plots cli",
 }
+PUBLIC = re.findall(
+    r"(?m)^::: (.+)", "".join(page.read_text("utf-8") for page in ROOT.glob("docs/api/*.md"))
+)
+"""The modules of the API reference."""
 
 
 def imported(node):
@@ -46,3 +53,41 @@ def test_every_part_is_a_layer(package):
     folder = ROOT.joinpath(*package.split("."))
     parts = {path.relative_to(folder).parts[0].removesuffix(".py") for path in folder.rglob("*.py")}
     assert parts - {"__init__", "__main__"} == set(LAYERS[package].split())
+
+
+def is_public(name):
+    """Whether a dotted name is a module in the API reference, or starts with one of its names."""
+    module = max((each for each in PUBLIC if f"{name}.".startswith(f"{each}.")), key=len)
+    first = name.removeprefix(module).lstrip(".").partition(".")[0]
+    own = vars(importlib.import_module(module))
+    defined = [key for key in own if not key.startswith("_") and not inspect.ismodule(own[key])]
+    return not first or first in own.get("__all__", defined)
+
+
+def private_names(source):
+    """What some code takes from the installed packages that the API reference doesn't show."""
+    tree, packages = ast.parse(source), ("allocation", "dynamics", "learned")
+    dotted = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+    names = {*imported(tree), *(re.sub(r"^al\.", "allocation.", name) for name in dotted)}
+    ours = {name for name in names if re.fullmatch(rf"({'|'.join(packages)})(\.\w+)*", name)}
+    hidden = re.compile(r"(?<!^self)\._(?!_|asdict$|replace$|fields$)\w+$")
+    return {name for name in ours if not is_public(name)} | set(filter(hidden.search, dotted))
+
+
+def test_experiments_use_public_names_only():
+    files = ROOT.glob("experiments/**/*.py")
+    assert {(path, name) for path in files for name in private_names(path.read_bytes())} == set()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from allocation.core.interface import Floats",
+        "from dynamics import rules",
+        "import learned.devices",
+        "al.solvers.problem.pose",
+        "agent._prior_check",
+    ],
+)
+def test_a_private_name_is_noticed(source):
+    assert private_names(source)

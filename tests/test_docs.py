@@ -82,10 +82,11 @@ def run(command):
 
 def parse_options(command):
     """Run one of our commands as far as the end of its parsing."""
-    with (
-        mock.patch("typer.core.TyperCommand.invoke", return_value=None),
-        mock.patch("experiments.runner.command._attempt", return_value=(0, "")),
-    ):
+    if command.startswith("python -m experiments"):  # it checks its names itself
+        stop = mock.patch("experiments.runner.command._attempt", return_value=(0, ""))
+    else:
+        stop = mock.patch("typer.core.TyperCommand.invoke", return_value=None)
+    with stop:
         run(command)
 
 

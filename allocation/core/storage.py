@@ -1,16 +1,22 @@
 """Stored files: each names its format and version, and is written whole or not at all."""
 
+import dataclasses
 import errno
 import io
+import math
 import os
 import shutil
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
+
+import numpy as np
+
+__all__ = ["as_json", "check_header", "replacing"]
 
 _HELD: set[tuple[int, int, Path]] = set()
 """The process, thread and file of each lock that is held."""
@@ -56,7 +62,34 @@ def exclusive(path: Path) -> Iterator[None]:
                 return
 
 
+def as_json(value: Any, convert: Callable[[Any], Any] = lambda value: value) -> Any:
+    """A value in the types of strict JSON. What is not finite becomes None.
+
+    Dataclasses and named tuples become dicts, and arrays and iterators lists. `convert` sees each
+    part first, and may replace it.
+    """
+    match value := convert(value):
+        case np.ndarray() | np.generic():
+            return as_json(value.tolist(), convert)
+        case float() if not math.isfinite(value):
+            return None
+        case None | str() | int() | float():
+            return value
+        case dict():
+            fields = value
+        case tuple() if hasattr(value, "_asdict"):
+            fields = value._asdict()
+        case list() | tuple() | Iterator():
+            return [as_json(each, convert) for each in value]
+        case _ if dataclasses.is_dataclass(value):
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        case _:
+            raise TypeError(f"a {type(value).__name__} can't be stored: give its numbers or arrays")
+    return {name: as_json(each, convert) for name, each in fields.items()}
+
+
 def check_header(header: Any, path: Path, format: str, version: int) -> None:
+    """Refuse a file whose header names another `format`, or a later `version`."""
     if not isinstance(header, dict) or header.get("format") != format:
         raise ValueError(f"{path} is not a saved {format}")
     found = header.get("version")

@@ -1,10 +1,10 @@
 """What `plan` returns."""
 
-import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any
 
+from allocation.core.storage import as_json
 from allocation.core.wording import listing
 from allocation.planning.design import Optimum
 from allocation.planning.forecast import SamplesNeeded
@@ -114,7 +114,6 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `allocate --json` prints."""
-        needed = self.samples_needed
         return {
             "answer": self.answer,
             "arms": [
@@ -124,13 +123,13 @@ class Plan:
             "gamma": self.gamma,
             "gap": self.gap,
             "stop": self.stop,
-            "samples_needed": None if needed is None else dataclasses.asdict(needed),
+            "samples_needed": as_json(self.samples_needed),
             "verdict": self.verdict,
             "withheld": list(self.withheld),
             "confidence": self.confidence,
             "rivals": list(self.rivals),
-            "tolerances": [dataclasses.asdict(tolerance) for tolerance in self.tolerances],
-            **({} if self.duels is None else {"duels": [vars(duel) for duel in self.duels]}),
+            "tolerances": as_json(self.tolerances),
+            **({} if self.duels is None else {"duels": as_json(self.duels)}),
             "assumed": self.assumed,
             "notes": list(self.notes),
         }

@@ -22,6 +22,7 @@ from allocation.core.interface import (
     Observations,
     Pitfalls,
 )
+from allocation.core.storage import as_json
 from allocation.queries.builtin import BestArm, Query
 
 Words = Callable[[int, Names], str]
@@ -88,7 +89,8 @@ class Saved(Observations):
     def state(self) -> dict[str, Any]:
         statistics = {name: getattr(self, name) for name in self.statistics}
         parts = [{name: getattr(part, name) for name in TALLIES} for part in self.parts]
-        return _encoded({"design": self.design, "statistics": statistics, "parts": parts})
+        state = {"design": self.design, "statistics": statistics, "parts": parts}
+        return as_json(state, _with_class)
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
@@ -167,16 +169,11 @@ def is_right(query: Query, means: Floats, answer: Any) -> bool:
         return False
 
 
-def _encoded(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, dict):
-        return {name: _encoded(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_encoded(each) for each in value]
+def _with_class(value: Any) -> Any:
+    """Name a dataclass beside its fields, for `_decoded`."""
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"class": type(value).__name__, "fields": _encoded(fields)}
+        return {"class": type(value).__name__, "fields": fields}
     if callable(value):
         raise ValueError("an experiment that is defined by a function can't be saved")
     return value

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from allocation.core.interface import Floats, Ints
 from dynamics.simulation import archives
@@ -43,18 +43,23 @@ class Samples(Estimate):
 
 
 def proportion(events: int, trials: int) -> Estimate:
-    """With Clopper and Pearson's exact interval."""
+    """`events` out of `trials`, with Clopper and Pearson's exact 95% interval."""
     from scipy.special import betaincinv
 
+    if not 0 <= events <= trials or not trials:
+        raise ValueError(f"events must be from 0 to trials > 0, not {events!r} of {trials!r}")
     low = betaincinv(events, trials - events + 1, 0.025) if events else 0.0
     high = betaincinv(events + 1, trials - events, 0.975) if events < trials else 1.0
     return Estimate(events / trials, float(low), float(high))
 
 
-def average(values: NDArray[Any]) -> Estimate:
-    """With Student's interval."""
+def average(values: ArrayLike) -> Estimate:
+    """The mean of independent values, with Student's 95% interval."""
     from scipy.special import stdtrit
 
+    values = np.asarray(values, float)
+    if values.ndim != 1 or not len(values):
+        raise ValueError(f"values must be a list of some numbers, not of the shape {values.shape}")
     mean, count = float(values.mean()), len(values)
     if count == 1 or math.isinf(mean):
         return Estimate(mean, -math.inf, math.inf)

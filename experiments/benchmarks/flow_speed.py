@@ -29,14 +29,16 @@ def against_euler(arms: int) -> Iterator[Claim]:
     yield at_most(f"K={arms}, the gap that ids reached", path.gap[-1], 1e-6)
 
     step, horizon = 1e-3 / arms, path.t[-1] + 0.5
-    while not compiled_euler(solution, step, 1e-4, horizon):
+    while not compiled_euler(solution, model.means, step, 1e-4, horizon):
         step /= 1.25
-    ours, compiled = race(slide, partial(compiled_euler, solution, step, 1e-4, horizon), rounds=3)
+    ours, compiled = race(
+        slide, partial(compiled_euler, solution, model.means, step, 1e-4, horizon), rounds=3
+    )
     slow = partial(euler, solution, step, 1e-4, horizon)
     looped = min(timeit.repeat(slow, number=1, repeat=max(1, 50 // arms)))
     for name, theirs in (
         ("on the same compiled field", looped),
-        ("with its loop compiled too", compiled),
+        ("compiled for this problem alone", compiled),
     ):
         detail = f"{against(ours, theirs)}, with a step of {step:.1e}"
         yield at_least(f"K={arms}, over Euler {name}", theirs / ours, 20, "×", detail)

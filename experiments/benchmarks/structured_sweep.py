@@ -9,8 +9,7 @@ import numpy as np
 
 import allocation as al
 import dynamics
-from allocation.solvers.searching import UNFINISHED
-from experiments.benchmarks.sweep import own_gap
+from experiments.benchmarks.sweep import is_unfinished, own_gap
 from experiments.claims import Claim, at_most, noted
 from experiments.lab import Lab
 from experiments.references.structured_instances import KINDS, instance
@@ -56,7 +55,7 @@ def attempt(kind: str, seed: int, wide: bool) -> Outcome:
     except (al.ConvergenceError, ValueError):
         return Outcome(time.process_time() - start, math.inf)
     seconds = time.process_time() - start
-    return Outcome(seconds, own_gap(solution, model, query, options), UNFINISHED in solution.note)
+    return Outcome(seconds, own_gap(solution, model, options), is_unfinished(solution))
 
 
 def solve_all(kind: str, seeds: range, wide: bool) -> Iterator[Claim]:

@@ -9,9 +9,6 @@ from matplotlib.figure import Figure
 
 import allocation as al
 from allocation import style
-from allocation.core.interface import Floats
-from allocation.solvers.problem import pose
-from allocation.solvers.searching import UNFINISHED
 from experiments.claims import Claim, at_most
 from experiments.lab import Lab
 from experiments.references.instances import instance
@@ -20,30 +17,51 @@ BLOCK, TOLERANCE = 1000, 1e-8
 WIDTH = "single"
 
 
-def measure(lab: Lab) -> dict[str, Floats]:
+def measure(lab: Lab) -> dict[str, np.ndarray]:
     count = lab.size(20, 1) * BLOCK
     seeds = np.arange(count) + lab.seed * count
     blocks = [lab.step(f"from {part[0]}", gaps, part) for part in seeds.reshape(-1, BLOCK).tolist()]
     return {"seeds": seeds, "gaps": np.concatenate(blocks)}
 
 
-def gaps(seeds: list[int]) -> Floats:
+def gaps(seeds: list[int]) -> np.ndarray:
     """A failure's gap is infinite."""
     found = np.full(len(seeds), np.inf)
     for place, (model, query, options) in enumerate(map(instance, seeds)):
         with suppress(al.ConvergenceError):
-            found[place] = own_gap(al.solve(model, query, **options), model, query, options)
+            found[place] = own_gap(al.solve(model, query, **options), model, options)
     return found
 
 
-def own_gap(solution: al.Solution, model: al.Model, query: Any, options: dict[str, Any]) -> float:
+def is_unfinished(solution: al.Solution) -> bool:
+    return "too many right answers" in solution.note
+
+
+def own_gap(solution: al.Solution, model: al.Model, options: dict[str, Any]) -> float:
     """The gap; but if there were too many right answers to search, that of the one found."""
-    if UNFINISHED not in solution.note:
-        return float(solution.gap)
-    return pose(model, query, **options).certify_answer(solution.pitfalls).gap
+    if is_unfinished(solution):
+        solution = al.solve(OneAnswer(solution.pitfalls, model.costs), **options)
+    return float(solution.gap)
 
 
-def claims(data: dict[str, Floats]) -> Iterator[Claim]:
+class OneAnswer(al.Model):
+    """A problem in which only these pitfalls' answer is right."""
+
+    def __init__(self, found: al.Pitfalls, costs: np.ndarray | None) -> None:
+        self.found, self.costs = found, costs
+
+    @property
+    def actions(self) -> int:
+        return self.found.actions
+
+    def pitfalls(self, query: Any, objective: str) -> Iterator[al.Pitfalls]:
+        yield self.found
+
+    def search(self, search: Any) -> None:
+        search.offer(self.found)
+
+
+def claims(data: dict[str, np.ndarray]) -> Iterator[Claim]:
     found = data["gaps"]
     failed = data["seeds"][np.isinf(found)].tolist()
     detail = f"seeds {failed}" if failed else ""
@@ -51,7 +69,7 @@ def claims(data: dict[str, Floats]) -> Iterator[Claim]:
     yield at_most("Largest gap", found.max(), TOLERANCE, detail=f"median {np.median(found):.1e}")
 
 
-def draw(data: dict[str, Floats], figure: Figure) -> None:
+def draw(data: dict[str, np.ndarray], figure: Figure) -> None:
     ax = figure.subplots()
     ax.hist(data["gaps"].clip(1e-16, 1e-6), np.geomspace(1e-16, 1e-6, 41).tolist())
     ax.axvline(TOLERANCE, color=style.ACCENT, linestyle="--", label="target")

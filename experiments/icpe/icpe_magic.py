@@ -14,7 +14,7 @@ import allocation as al
 import dynamics
 import learned
 from allocation import style
-from dynamics.simulation.results import proportion
+from dynamics import proportion
 from experiments import charts, estimates
 from experiments.claims import Claim, at_most, noted
 from experiments.icpe import agents

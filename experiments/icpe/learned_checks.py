@@ -8,12 +8,9 @@ import torch
 from torch import Tensor
 
 import learned
-from dynamics.simulation.results import proportion
+from dynamics import proportion
 from experiments.claims import Claim, at_most, noted
 from experiments.lab import Lab
-from learned.agent.live import PriorCheck
-from learned.devices import seeded
-from learned.networks.episodes import play
 
 Distortion = Callable[[Tensor], Tensor]
 
@@ -48,9 +45,8 @@ def measure(lab: Lab) -> Iterator[Claim]:
 
 
 def own_prior(name: str, runs: int, seed: int) -> Claim:
-    agent = learned.pretrained(name)
-    objected = objections(agent, agent.task.implausible, runs, seed)
-    return at_most(f"{name}: objects", proportion(objected, runs), 0.01, "%", f"{runs} episodes")
+    rate = learned.pretrained(name).objection_rate(runs, seed=seed)
+    return at_most(f"{name}: objects", rate, 0.01, "%", f"{runs} episodes")
 
 
 def distorted(name: str, how: str, runs: int, seed: int) -> Claim:
@@ -59,19 +55,11 @@ def distorted(name: str, how: str, runs: int, seed: int) -> Claim:
     return noted(f"{name}, {how}: wrong stops", proportion(counts.wrong, runs), "%", detail)
 
 
-def objections(agent: learned.Agent, check: PriorCheck, runs: int, seed: int) -> int:
-    """In how many of its own episodes an agent would object. Up to then, live and batch agree."""
-    with seeded(agent.explorer.device, seed, "objections"):
-        played = play(agent.explorer, agent.task.split("test"), runs)
-    stops, seen = played.stopping_times(agent.level), played.observations.double().numpy()
-    rows = zip(played.actions.numpy(), seen, stops, strict=True)
-    return sum(any(check(a[:t], x[:t]) for t in range(1, stop + 1)) for a, x, stop in rows)
-
-
 def run_live(agent: learned.Agent, distort: Distortion, runs: int, seed: int) -> Counts:
     """Ask and tell in worlds from the agent's own prior, until it is done or out of queries."""
     task, objected, right, wrong = agent.task.split("test"), 0, 0, 0
-    with seeded(agent.explorer.device, seed, "live"), warnings.catch_warnings(action="ignore"):
+    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
+        torch.manual_seed(seed)
         for _ in range(runs):
             (world, truth), live, ever = task.draw(1, torch.device("cpu")), agent.start(), False
             while not live.done and live.samples < agent.plan.horizon:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 import learned
 from allocation import style
-from dynamics.simulation.results import Estimate
+from dynamics import Estimate
 from experiments import charts
 from experiments.claims import Claim, at_least, noted
 from experiments.icpe import agents, studied

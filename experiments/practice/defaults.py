@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import allocation as al
-from dynamics.simulation.results import Estimate, proportion
+from dynamics import Estimate, proportion
 from experiments import estimates
 from experiments.claims import Claim, at_least, at_most, noted
 from experiments.lab import Lab

@@ -10,12 +10,11 @@ import numpy as np
 
 import allocation as al
 import dynamics
-from allocation.core.interface import Floats
 
 DELTA = 0.05
 GROWTH = 0.02  # a look comes each time the samples have grown by this share, as in `simulate`
 
-Draw = Callable[[int, np.random.Generator], Floats]
+Draw = Callable[[int, np.random.Generator], np.ndarray]
 
 
 def opposed_arms(runs: int, seed: int, samples: int = 2000) -> int:

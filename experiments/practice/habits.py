@@ -12,11 +12,10 @@ from numpy.random import Generator
 from scipy.special import expit
 
 import allocation as al
-from allocation.core.interface import Floats, Ints
 
 Columns = dict[str, Any]
-Habit = Callable[[int, Ints, Generator], Columns]
-Draw = Callable[[int, int, Generator], Floats]
+Habit = Callable[[int, np.ndarray, Generator], Columns]
+Draw = Callable[[int, int, Generator], np.ndarray]
 """So many outcomes of an arm."""
 
 NAMES = np.array(list("ABCDEFGH"))
@@ -60,7 +59,7 @@ def follow(
 def conversions(rates: list[float], sale: bool = False, luck: float = 0.0, looks: int = 1) -> Habit:
     """Totals by date. `luck` is the sd of each arm's own log rate; a day has so many `looks`."""
 
-    def habit(day: int, counts: Ints, rng: Generator) -> Columns:
+    def habit(day: int, counts: np.ndarray, rng: Generator) -> Columns:
         chances = np.multiply(rates, 1 + (sale and day // looks in SALE))
         chances *= np.exp(rng.normal(0, luck, len(rates)))
         date = str(np.datetime64("2026-03-01") + day // looks)
@@ -94,7 +93,7 @@ def pooled(rows: Columns) -> Columns:
 def measurements(name: str, draw: Draw, dated: bool = False) -> Habit:
     """A row for each outcome."""
 
-    def habit(day: int, counts: Ints, rng: Generator) -> Columns:
+    def habit(day: int, counts: np.ndarray, rng: Generator) -> Columns:
         values = np.concatenate([draw(arm, n, rng) for arm, n in enumerate(counts)])
         rows = {"variant": NAMES[: len(counts)].repeat(counts), name: values}
         return rows | ({"day": np.full(len(values), day)} if dated else {})
@@ -102,21 +101,21 @@ def measurements(name: str, draw: Draw, dated: bool = False) -> Habit:
     return habit
 
 
-def replayed(days: Floats) -> Habit:
+def replayed(days: np.ndarray) -> Habit:
     """Outcomes that were drawn before, by arm and day."""
 
-    def habit(day: int, counts: Ints, rng: Generator) -> Columns:
+    def habit(day: int, counts: np.ndarray, rng: Generator) -> Columns:
         return {"variant": NAMES[: len(days)].repeat(counts), "y": days[:, day].ravel()}
 
     return habit
 
 
-def orders(arm: int, n: int, rng: Generator) -> Floats:
+def orders(arm: int, n: int, rng: Generator) -> np.ndarray:
     """One visitor in 20 buys, for a lognormal amount. B has 30% more buyers."""
     return rng.lognormal(3, 1, n).round(2) * (rng.random(n) < 0.05 * (1 + 0.3 * arm))
 
 
-def revenue(arm: int, n: int, rng: Generator) -> Floats:
+def revenue(arm: int, n: int, rng: Generator) -> np.ndarray:
     """Both arms earn 1 a visitor. B has few buyers, and a few of them spend a great deal."""
     buyers, spread = (0.05, 0.01)[arm], (0.5, 1.5)[arm]
     spent = rng.lognormal(-(spread**2) / 2, spread, n) / buyers
@@ -126,7 +125,7 @@ def revenue(arm: int, n: int, rng: Generator) -> Floats:
 def rare_extremes(usual: float, extreme: float, sd: float) -> Draw:
     """Equal means. A is better but for one outcome in 100, which is extreme."""
 
-    def draw(arm: int, n: int, rng: Generator) -> Floats:
+    def draw(arm: int, n: int, rng: Generator) -> np.ndarray:
         if arm:
             return rng.normal(0.99 * usual + 0.01 * extreme, sd, n)
         return np.where(rng.random(n) < 0.01, extreme, rng.normal(usual, sd, n))
@@ -134,7 +133,7 @@ def rare_extremes(usual: float, extreme: float, sd: float) -> Draw:
     return draw
 
 
-def overdispersed(arm: int, n: int, rng: Generator) -> Floats:
+def overdispersed(arm: int, n: int, rng: Generator) -> np.ndarray:
     """Counts of mean 5 and variance 30."""
     return rng.negative_binomial(1, 1 / 6, n).astype(float)
 
@@ -142,7 +141,7 @@ def overdispersed(arm: int, n: int, rng: Generator) -> Floats:
 def censored(code: float) -> Draw:
     """Equal scores, but most of A's low ones fail, and are written as the code."""
 
-    def draw(arm: int, n: int, rng: Generator) -> Floats:
+    def draw(arm: int, n: int, rng: Generator) -> np.ndarray:
         scores = rng.binomial(10, 0.7, n).astype(float)
         return (
             scores if arm else np.where(rng.random(n) < np.where(scores < 7, 0.6, 0), code, scores)
@@ -154,7 +153,7 @@ def censored(code: float) -> Draw:
 def repeats(column: str, times: int, shared: bool, spread: float) -> Habit:
     """Each unit gives so many outcomes of 0 or 1, at its own rate. Arms may have `shared` units."""
 
-    def habit(day: int, counts: Ints, rng: Generator) -> Columns:
+    def habit(day: int, counts: np.ndarray, rng: Generator) -> Columns:
         arms, units = len(counts), counts[0] // times
         odds = rng.normal(0, spread, (arms, units)) + shared * rng.normal(0, 1, units)
         labels = [f"d{day}a{arm * (not shared)}u{unit}" for arm, unit in np.ndindex(arms, units)]
@@ -167,7 +166,7 @@ def repeats(column: str, times: int, shared: bool, spread: float) -> Habit:
     return habit
 
 
-def two_lists(day: int, counts: Ints, rng: Generator) -> Columns:
+def two_lists(day: int, counts: np.ndarray, rng: Generator) -> Columns:
     return {"A": rng.normal(size=counts[0]), "B": rng.normal(size=counts[1])}
 
 

@@ -16,7 +16,7 @@ import pandas
 
 import allocation as al
 import dynamics
-from dynamics.simulation.results import Estimate, proportion
+from dynamics import Estimate, proportion
 from experiments import estimates
 from experiments.claims import Claim, at_most, between, noted
 from experiments.lab import Lab, Unavailable

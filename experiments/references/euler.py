@@ -5,14 +5,10 @@ Each function starts at the centre, and says whether it reached the gap by the h
 
 import math
 
+import numba
 import numpy as np
 
 import allocation as al
-from allocation.arms.pitfalls import ArmPitfalls
-from allocation.core.compiled import kernel
-from allocation.families.divergences import Family
-from allocation.queries.levels import minimise, price
-from allocation.queries.terms import Records
 
 
 def euler(solution: al.Solution, step: float, gap: float, horizon: float) -> bool:
@@ -27,35 +23,32 @@ def euler(solution: al.Solution, step: float, gap: float, horizon: float) -> boo
     return False
 
 
-def compiled_euler(solution: al.Solution, step: float, gap: float, horizon: float) -> bool:
-    """The same with the loop compiled too, for pairs. Only this needs names that aren't public."""
-    pitfalls: ArmPitfalls = solution.pitfalls
-    p = np.full(pitfalls.actions, 1 / pitfalls.actions)
-    enough, steps = solution.gamma * (1 - gap), int(horizon / step)
-    return _steps(pitfalls.family, pitfalls.table.terms, pitfalls.rows, p, step, enough, steps)
-
-
-@kernel
-def _steps(
-    family: Family,
-    terms: Records,
-    rows: Records,
-    p: np.ndarray,
-    step: float,
-    enough: float,
-    steps: int,
+def compiled_euler(
+    solution: al.Solution, means: np.ndarray, step: float, gap: float, horizon: float
 ) -> bool:
+    """A compiled loop for one problem alone: Bernoulli arms of which the first is the best."""
+    p = np.full(len(means), 1 / len(means))
+    return _steps(np.array(means), p, step, solution.gamma * (1 - gap), int(horizon / step))
+
+
+@numba.njit
+def _steps(means: np.ndarray, p: np.ndarray, step: float, enough: float, steps: int) -> bool:
     for _ in range(steps):
-        lowest, row, level = math.inf, rows[0], 0j
-        for x in range(len(rows)):
-            value, where = minimise(family, terms, rows[x], p)
+        lowest, challenger, share = math.inf, 0, 0.0
+        for arm in range(1, len(p)):
+            level = (p[0] * means[0] + p[arm] * means[arm]) / (p[0] + p[arm])
+            own = p[arm] * _divergence(means[arm], level)
+            value = p[0] * _divergence(means[0], level) + own
             if value < lowest:
-                lowest, row, level = value, rows[x], where
+                lowest, challenger, share = value, arm, own / value
         if lowest >= enough:
             return True
-        for index in row["challenger"], row["first"]:
-            term = terms[index]
-            p[term["arm"]] *= 1 + step / (1 - step) * price(family, term, level)[0] / lowest
-        for arm in range(len(p)):
-            p[arm] *= 1 - step
+        p *= 1 - step
+        p[0] += step * (1 - share)
+        p[challenger] += step * share
     return False
+
+
+@numba.njit
+def _divergence(mean: float, other: float) -> float:
+    return mean * math.log(mean / other) + (1 - mean) * math.log((1 - mean) / (1 - other))

@@ -1,14 +1,14 @@
 """Measure claims, and write each one's table, figure and record."""
 
-import argparse
 import importlib
 import sys
 import traceback
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from rich.console import Console
 
 from experiments.catalogue import GROUPS, module_of
@@ -20,21 +20,48 @@ if TYPE_CHECKING:
 HELD, FAILED, NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 STATUS = "The exit status is 1 if a claim failed, and 2 if an experiment could not be run."
 
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parse(arguments)
-    if not options.names:
+    try:
+        return app(arguments, prog_name="python -m experiments", standalone_mode=False)
+    except typer.TyperException as error:
+        print(f"experiments: {error.format_message()}", file=sys.stderr)
+        return NOT_RUN
+
+
+@app.command(help=__doc__, epilog=STATUS)
+def experiments(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Experiments or groups. With none, list them.")
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Fewer runs and cases, in a folder of their own.")
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds all random numbers.")] = 0,
+    output: Annotated[Path, typer.Option(file_okay=False, help="A folder.")] = Path("results"),
+    draw: Annotated[
+        bool, typer.Option("--draw", help="Redo tables and figures from the stored data.")
+    ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Measure again, even the steps that have finished.")
+    ] = False,
+) -> int:
+    if draw and fresh:
+        raise typer.BadParameter("give --draw or --fresh, but not both")
+    if not (chosen := _chosen(names or [])):
         print(listing())
         return HELD
     from experiments.runner.results import Results  # slow, so not for the listing
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 160
-    now, endings = provenance.current(options.seed, options.quick), {}
+    now, endings = provenance.current(seed, quick), {}
     try:
-        for name, claim in options.chosen.items():
+        for name, claim in chosen.items():
             console.print(f"\n{name}: {claim}", style="bold")
-            endings[name] = _attempt(Results(options.output, name, now), claim, options, console)
+            endings[name] = _attempt(Results(output, name, now), claim, draw, fresh, console)
     except KeyboardInterrupt:
         print("\nInterrupted. Run it again, without --fresh, to resume.", file=sys.stderr)
         return INTERRUPTED
@@ -54,13 +81,13 @@ def listing() -> str:
 
 
 def _attempt(
-    results: "Results", claim: str, options: argparse.Namespace, console: Console
+    results: "Results", claim: str, draw: bool, fresh: bool, console: Console
 ) -> tuple[int, str]:
     """An exit status and a summary. Whatever goes wrong, the next experiment gets its turn."""
     from experiments.lab import Unavailable
 
     try:
-        return _run(results, claim, options, console)
+        return _run(results, claim, draw, fresh, console)
     except (Unavailable, ModuleNotFoundError, OSError) as error:
         return NOT_RUN, f"NOT RUN: {error}"
     except (Exception, SystemExit) as error:
@@ -70,15 +97,15 @@ def _attempt(
 
 
 def _run(
-    results: "Results", claim: str, options: argparse.Namespace, console: Console
+    results: "Results", claim: str, draw: bool, fresh: bool, console: Console
 ) -> tuple[int, str]:
     from experiments.runner.tables import for_terminal
 
     module = importlib.import_module(module_of(results.name))
-    if options.fresh:
+    if fresh:
         results.forget_steps()
     notes = []
-    if not options.draw and (reused := results.measure(module, claim, _announce)):
+    if not draw and (reused := results.measure(module, claim, _announce)):
         notes.append(f"{reused} stored steps reused")
     claims, made = results.publish(module)
     if made != results.provenance:
@@ -95,26 +122,11 @@ def _announce(step: str) -> None:
         print(f"  measuring {step}", file=sys.stderr)
 
 
-def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m experiments", description=__doc__, epilog=STATUS)
-    add, either = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("names", nargs="*", metavar="NAME", help="an experiment or a group; none lists them")
-    add("--quick", action="store_true", help="fewer runs and cases, kept in a folder of their own")
-    add("--seed", type=int, default=0, help="default: 0")
-    add("--output", type=Path, default=Path("results"), metavar="FOLDER", help="default: results")
-    either("--draw", action="store_true", help="redo tables and figures from the stored data")
-    either("--fresh", action="store_true", help="measure again, even the steps that have finished")
-    options = parser.parse_intermixed_args(arguments)
-
-    if options.seed < 0:
-        parser.error("--seed must be at least 0")
-    if options.output.exists() and not options.output.is_dir():
-        parser.error(f"--output must be a folder, but {options.output} is a file")
+def _chosen(names: Sequence[str]) -> dict[str, str]:
+    """The claim of each experiment that is named, or is in a group that is."""
     choices = {title: group.claims for title, group in GROUPS.items()}
     choices |= {name: {name: claim} for g in GROUPS.values() for name, claim in g.claims.items()}
-    options.chosen = {}
-    for name in options.names:
+    for name in names:
         if name not in choices:
-            parser.error(f"there is no experiment {name!r}, only {', '.join(choices)}")
-        options.chosen |= choices[name]
-    return options
+            raise typer.BadParameter(f"there is no experiment {name!r}, only {', '.join(choices)}")
+    return {each: claim for name in names for each, claim in choices[name].items()}

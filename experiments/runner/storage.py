@@ -5,14 +5,13 @@ Tuples and iterators come back as lists.
 
 import json
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from allocation.core.storage import check_header, replacing
-from dynamics.simulation.results import Estimate
+from allocation.core.storage import as_json, check_header, replacing
+from dynamics import Estimate
 from experiments.claims import Claim
 
 VERSION = 1
@@ -40,25 +39,23 @@ def read(path: Path, format: str) -> dict[str, Any]:
 
 
 def pack(value: Any) -> Any:
+    return as_json(value, _tagged)
+
+
+def _tagged(value: Any) -> Any:
     for tag, kind in RECORDS.items():
         if isinstance(value, kind):
-            return {tag: pack(value._asdict())}
+            return {tag: value._asdict()}
     match value:
         case np.ndarray():
-            return {"$array": pack(value.tolist())}
-        case np.generic():
-            return pack(value.item())
+            return {"$array": value.tolist()}
         case float() if not math.isfinite(value):
             return {"$float": str(value)}
-        case None | str() | int() | float():
-            return value
-        case list() | tuple() | Iterator():
-            return [pack(each) for each in value]
-        case dict() if all(isinstance(key, str) and not key.startswith("$") for key in value):
-            return {key: pack(each) for key, each in value.items()}
-        case dict():
+        case tuple():
+            return list(value)
+        case dict() if not all(isinstance(key, str) and key[:1] != "$" for key in value):
             raise TypeError(f"stored keys must be text that doesn't start with $: {list(value)}")
-    raise TypeError(f"a {type(value).__name__} can't be stored: return its numbers or arrays")
+    return value
 
 
 def _unpack(fields: dict[str, Any]) -> Any:

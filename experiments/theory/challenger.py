@@ -17,7 +17,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import allocation as al
-from dynamics.simulation.results import Estimate, proportion
+from dynamics import Estimate, proportion
 from experiments import charts, estimates
 from experiments.claims import Claim, at_least, at_most
 from experiments.lab import Lab

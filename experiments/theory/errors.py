@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import allocation as al
 import dynamics
 from allocation import style
-from dynamics.simulation.results import proportion
+from dynamics import proportion
 from experiments.charts import dots
 from experiments.claims import Claim, at_most
 from experiments.lab import Lab

@@ -15,7 +15,7 @@ from scipy.special import rel_entr
 import allocation as al
 import dynamics
 from allocation import style
-from dynamics.simulation.results import Estimate
+from dynamics import Estimate
 from experiments import charts, estimates
 from experiments.claims import Claim, at_most
 from experiments.lab import Lab

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import allocation as al
 import dynamics
 from allocation import style
-from dynamics.simulation.results import Estimate
+from dynamics import Estimate
 from experiments import estimates
 from experiments.claims import Claim, at_least, at_most, between
 from experiments.lab import Lab

@@ -11,6 +11,7 @@ import torch
 
 from allocation.core import validation
 from allocation.core.wording import listing
+from dynamics.simulation.results import Estimate, proportion
 from learned import devices
 from learned.agent import storage
 from learned.agent.calibration import (
@@ -25,7 +26,7 @@ from learned.agent.evaluation import Evaluation, fresh_episodes, independent, su
 from learned.agent.live import Exploration, PriorCheck
 from learned.agent.notation import describe
 from learned.networks import limits
-from learned.networks.episodes import Episodes
+from learned.networks.episodes import Episodes, play
 from learned.networks.explorer import Explorer
 from learned.networks.plan import DELTA, Plan
 from learned.tasks.interface import Task
@@ -85,6 +86,19 @@ class Agent:
     def _prior_check(self) -> PriorCheck:
         has_own = type(self.task).implausible is not Task.implausible
         return self.task.implausible if has_own else Envelope(self.explorer)
+
+    def objection_rate(self, episodes: int = 1000, *, seed: int = 0) -> Estimate:
+        """How often a live agent objects although its prior is right: its rate of false alarms."""
+        episodes = limits.check_worlds(self.plan, limits.check_episodes(self.plan, episodes))
+        with devices.seeded(
+            self.explorer.device, validation.integer("seed", seed, 0), "objections"
+        ):
+            played = play(self.explorer, self.task.split("test"), episodes)
+        stops, check = played.stopping_times(self.level).tolist(), self._prior_check
+        actions, seen = played.actions.cpu().numpy(), played.observations.double().cpu().numpy()
+        rows = zip(actions, seen, stops, strict=True)
+        objected = (any(check(a[:t], x[:t]) for t in range(1, stop + 1)) for a, x, stop in rows)
+        return proportion(sum(objected), episodes)
 
     def evaluate(
         self,

@@ -221,6 +221,5 @@ def test_mistakes_in_an_experiment_are_named(register, capsys, measure, words):
     "arguments", [["tyo"], ["--seed=-1"], ["--draw", "--fresh"], ["--output", __file__]]
 )
 def test_bad_arguments_run_nothing(toy, arguments):
-    with pytest.raises(SystemExit, match="2"):
-        main(["toy", *arguments])
+    assert main(["toy", *arguments]) == 2
     assert toy.done == []

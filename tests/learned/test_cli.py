@@ -85,15 +85,17 @@ def test_an_error_is_one_line(icpe, line, status, message):
     assert message in err.splitlines()[-1]
 
 
-@pytest.mark.parametrize(("program", "status"), [("icpe", 2), ("script.py", 1)])
+@pytest.mark.parametrize(
+    ("program", "status"), [("import icpe_command; icpe_command.main()", 2), ("import learned", 1)]
+)
 def test_without_torch_the_extra_is_named(program, status):
-    code = f"import sys; sys.argv[0] = {program!r}; sys.modules['torch'] = None; import learned.cli"
+    code = f"import sys; sys.modules['torch'] = None; {program}"
     done = subprocess.run(
         [sys.executable, "-c", code], env=ENVIRONMENT, capture_output=True, text=True
     )
     assert done.returncode == status
     assert 'pip install ".[learned]"' in done.stderr
-    assert ("Traceback" in done.stderr) == (program != "icpe")
+    assert ("Traceback" in done.stderr) == (status == 1)
 
 
 def test_compare_prints_what_the_function_returns(icpe):

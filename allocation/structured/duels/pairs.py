@@ -122,8 +122,9 @@ def allowed_pairs(items: int, pairs: ArrayLike | None) -> Ints:
 
 
 def pieces(items: int, pairs: Ints) -> Ints:
-    """For each item, the lowest item that a chain of the pairs links it to."""
-    lowest = np.arange(items)
-    while (lowest[pairs[:, 0]] != lowest[pairs[:, 1]]).any():
-        np.minimum.at(lowest, pairs, lowest[pairs[:, ::-1]])
-    return lowest
+    """The connected component of each item in the graph of the pairs. That of item 0 is 0."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(items, items))
+    return connected_components(graph, directed=False)[1]

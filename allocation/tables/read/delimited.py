@@ -150,7 +150,10 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 def _with_stray_quotes(
     column: pa.ChunkedArray, suspect: Mask, numbers: Codes, cells: Iterator[str]
 ) -> pa.ChunkedArray:
-    """Take some cells from a second reading. In "say "hi"", Arrow moves a quote to the end."""
+    """Take cells whose inner quotes were not doubled from CleverCSV, which keeps them in place.
+
+    Arrow reads "say "hi"" as say hi"", and where the quote stood can't be told from that.
+    """
     read = dict(zip(numbers[suspect].tolist(), column.filter(suspect).to_pylist(), strict=True))
     for number, cell in enumerate(islice(cells, max(read)), start=1):
         if number in read and cell.replace('"', "") == tidy(read[number]).replace('"', ""):

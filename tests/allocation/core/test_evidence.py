@@ -28,7 +28,7 @@ def test_the_margins_and_arms_go_with_the_rivals():
     [
         (al.BestK(2), ((1, 2), (1, 0))),
         (al.Threshold(0.55), ((1,), (2,), (0,))),
-        (al.Closest(0.45), ((1, 2), (1, 0))),
+        (al.Closest(0.45), ((1, 2), (1, 2), (1, 0), (1, 0))),
         (al.Subset(2), ((1,),)),
         (al.BeatsControl(1), ((1, 2), (1, 0))),
     ],

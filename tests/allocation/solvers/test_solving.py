@@ -95,7 +95,7 @@ def test_random_instances_are_certified(seeds, monkeypatch):
     for seed in seeds:
         model, query, options = instance(seed)
         s = al.solve(model, query, **options)
-        assert own_gap(s, model, query, options) <= 1e-8, seed
+        assert own_gap(s, model, options) <= 1e-8, seed
         gamma = al.check(model, query, s.p, **options).gamma
         assert s.gamma * (1 - 1e-9) <= gamma <= s.upper * (1 + 1e-9), seed
 

@@ -46,7 +46,7 @@ def assert_certified(kind, seed):
     except ValueError:  # a tie, or duels that show no winner
         return
     costs = options.get("costs", np.ones(model.actions) if model.costs is None else model.costs)
-    assert own_gap(s, model, query, options) <= 1e-8
+    assert own_gap(s, model, options) <= 1e-8
     assert s.pitfalls.rate(s.p) / (costs @ s.p) == pytest.approx(s.gamma, rel=1e-7)
     other = np.random.default_rng(seed).dirichlet(np.ones(model.actions))
     if "min_share" not in options:

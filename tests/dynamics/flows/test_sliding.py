@@ -109,11 +109,12 @@ def test_smoothed_approaches_it_as_the_sharpness_grows(horizon):
     assert_allclose(f.mu[-1], exact.mu[-1], atol=1e-3)
 
 
-@pytest.mark.parametrize("stepper", [euler, compiled_euler])
-def test_small_euler_steps_reach_a_gap_at_the_same_time(stepper):
+def test_small_euler_steps_reach_a_gap_at_the_same_time():
     model = al.Bernoulli([0.6, 0.5, 0.4, 0.2])
     f, s = dynamics.flow(model, horizon=0.5), al.solve(model)
-    assert [stepper(s, 1e-4, f.gap[-1], horizon) for horizon in (0.495, 0.505)] == [False, True]
+    for horizon, reached in (0.495, False), (0.505, True):
+        assert euler(s, 1e-4, f.gap[-1], horizon) == reached
+        assert compiled_euler(s, model.means, 1e-4, f.gap[-1], horizon) == reached
 
 
 def test_pairs_that_are_tied_by_symmetry():

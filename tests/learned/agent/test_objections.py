@@ -9,7 +9,7 @@ from scipy import stats
 
 import allocation as al
 import learned
-from experiments.icpe.learned_checks import objections, run_live
+from experiments.icpe.learned_checks import run_live
 from learned.tasks.predictive import Points, Samples, bernoulli_checks, gaussian_checks
 from tests.learned.helpers import Lamps, random_agent
 
@@ -81,10 +81,8 @@ def test_distorted_observations_never_end_in_a_stop(name, distort):
     ],
 )
 def test_its_own_prior_seldom_draws_an_objection(name):
-    agent = agent_of(name)
-    assert (
-        objections(agent, agent._prior_check, 400, seed=0) <= 8
-    )  # the 98th percentile, were the rate 1%
+    rate = agent_of(name).objection_rate(400)
+    assert rate.mean <= 8 / 400  # the 98th percentile, were the rate 1%
 
 
 def test_an_objection_says_why_and_its_way_forward_works():

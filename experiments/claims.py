@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from dynamics import Estimate
 
-Verdict = Literal["held", "undecided", "FAILED", "noted"]
+Status = Literal["held", "undecided", "FAILED", "noted"]
 Value = float | Estimate
 
 
@@ -20,7 +20,7 @@ class Claim(NamedTuple):
     detail: str
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Status:
         """It held if the whole interval is on target, and failed if none of it is."""
         _, low, high = self.measured
         if (self.least, self.most) == (-math.inf, math.inf):

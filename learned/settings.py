@@ -27,10 +27,10 @@ class Settings:
     exploration: float = 0.5  # the first chance of an exploring query; it falls to a third of this
     dual_rate: float = 0.05  # β, the step of log λ
     least_lambda: float = 1.0  # a floor on λ
-    haste: float = 0.0  # the weight of the next step's doubt in a return
+    haste: float = 0.0  # the weight of the next step's posterior error in a return
     trace: float = 0.5  # the weight of later steps in a return; 0 is one-step Q-learning
     blind: bool = False  # play a quarter of the episodes wholly at random
-    shaped: bool = True  # predict costs as multiples of the present doubt
+    shaped: bool = True  # predict costs as multiples of the present posterior error
     dueling: bool = False  # predict a shared cost, and each action's small difference from it
     scored: bool = False  # reward a rise in the log chance of H*, not in confidence
     muon: bool = False  # train the hidden matrices by Muon, not AdamW

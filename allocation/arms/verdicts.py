@@ -57,13 +57,16 @@ def intervals(model: Arms, counts: ArrayLike, delta: float = 0.05) -> Floats:
     The chance that any true mean ever lies outside its interval is at most `delta`.
     """
     counts, delta = counts_for(model, counts), validation.number("delta", delta, validation.RISK)
-    family, bar = model.family("fixed-confidence"), math.log(2 * model.actions) - math.log(delta)
+    family, threshold = (
+        model.family("fixed-confidence"),
+        math.log(2 * model.actions) - math.log(delta),
+    )
     least, most = reach(family, math.nan)
     terms = np.zeros((model.actions, 2), TERM)
     terms["arm"], terms["mean"] = np.arange(model.actions)[:, None], model.means[:, None]
     terms["sign"] = -1, 1
-    mixture, ends = make_mixture(model.law(), (least, most), 1, bar), np.empty(terms.size)
-    _ends(mixture, terms.ravel(), counts, bar, ends)
+    mixture, ends = make_mixture(model.law(), (least, most), 1, threshold), np.empty(terms.size)
+    _ends(mixture, terms.ravel(), counts, threshold, ends)
     return np.clip(ends.reshape(-1, 2), least, most)
 
 
@@ -106,7 +109,7 @@ def _margins(
 
 
 @bare_kernel
-def _ends(mixture: Any, terms: Records, counts: Floats, bar: float, ends: Floats) -> None:
+def _ends(mixture: Any, terms: Records, counts: Floats, threshold: float, ends: Floats) -> None:
     """For each term, the least rise of its score that is ruled out: bisect on its logarithm."""
     for index in range(len(terms)):
         term, low, high = terms[index], -350.0, 350.0
@@ -114,6 +117,6 @@ def _ends(mixture: Any, terms: Records, counts: Floats, bar: float, ends: Floats
         for _ in range(30):
             middle = (low + high) / 2
             level = own + math.exp(middle)
-            out = log_e_value(mixture, terms, null_hypothesis, counts, level, level) >= bar
+            out = log_e_value(mixture, terms, null_hypothesis, counts, level, level) >= threshold
             low, high = (low, middle) if out else (middle, high)
         ends[index] = term["sign"] * (own + math.exp(high) if high < 350 else math.inf)

@@ -14,7 +14,7 @@ from allocation.cli.saving import check_outputs, check_suffix
 from allocation.cli.terminal import panel
 from allocation.planning.deciding import decide
 from allocation.planning.duelling import DuelModel
-from allocation.planning.settings import Settings, risk_options
+from allocation.planning.settings import PlanSettings, risk_options
 from allocation.tables import Family
 from allocation.tables.example import EXAMPLE_FAMILY, example_file
 from allocation.tables.limits import MAX_MEGABYTES
@@ -181,4 +181,4 @@ def _plan_for_means(means: str, sd: str | None, settings: dict[str, Any]) -> al.
     unknown = np.full(model.actions, np.nan)
     arms = Summary(tuple(map(str, range(model.actions))), unknown, model.means, unknown)
     settings = settings | {"family": family, "sd": getattr(model, "sd", None)}
-    return decide(arms, Settings(**settings), {})
+    return decide(arms, PlanSettings(**settings), {})

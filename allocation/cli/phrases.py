@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from allocation.core.wording import counted, listing, quoted
-from allocation.planning.design import Optimum
+from allocation.planning.design import LongRunShares
 from allocation.planning.result import Arm, Plan, Tolerance
 
 
@@ -26,7 +26,7 @@ def outlook(plan: Plan, limit: int) -> dict[str, str]:
     return facts
 
 
-def certificate(optimum: Optimum) -> dict[str, str]:
+def certificate(optimum: LongRunShares) -> dict[str, str]:
     solution = optimum.solution
     if math.isinf(solution.gamma):
         return {"Rate": "infinite: no other answer is possible, so any shares will do"}

@@ -2,5 +2,5 @@
 
 A `Design` says how the samples were taken, and gives the proven verdict. The forecast and the next
 batch need no proof, so they share one Gaussian approximation: each pitfall is a `Contrast` of two
-arms, whose variance a `Budget` can shrink at a price.
+arms, whose variance a `Budget` can shrink with more samples.
 """

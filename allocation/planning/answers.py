@@ -8,8 +8,8 @@ import numpy as np
 from allocation.core.errors import ConvergenceError, TieError
 from allocation.core.interface import Answer
 from allocation.core.wording import listing, quoted
-from allocation.planning.design import Design, Optimum, restricted
-from allocation.planning.settings import Settings, fewest_arms
+from allocation.planning.design import Design, LongRunShares, restricted
+from allocation.planning.settings import PlanSettings, fewest_arms
 from allocation.planning.tolerances import may_tolerate
 from allocation.queries.builtin import Query
 
@@ -17,11 +17,13 @@ from allocation.queries.builtin import Query
 class Finding(NamedTuple):
     answer: Answer | None = None
     """In terms of all the arms, though it covers only those with data."""
-    optimum: Optimum | None = None
+    optimum: LongRunShares | None = None
     notes: tuple[str, ...] = ()
 
 
-def find_answer(design: Design, query: Query, names: Sequence[str], settings: Settings) -> Finding:
+def find_answer(
+    design: Design, query: Query, names: Sequence[str], settings: PlanSettings
+) -> Finding:
     seen, control = design.seen, getattr(query, "control", None)
     if seen.sum() < fewest_arms(query) or not (control is None or seen[control]):
         return Finding(notes=("The arms with data are too few to settle the question.",))

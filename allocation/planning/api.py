@@ -9,7 +9,7 @@ from allocation.core.wording import quoted
 from allocation.planning.deciding import decide
 from allocation.planning.duelling import DuelModel
 from allocation.planning.result import Plan
-from allocation.planning.settings import PerArm, Settings, risk_options
+from allocation.planning.settings import PerArm, PlanSettings, risk_options
 from allocation.queries.builtin import Query
 from allocation.tables import options
 from allocation.tables.families import Family
@@ -79,7 +79,7 @@ def plan(
     sign = getattr(as_query(query), "sign", 0)
     if options.switch(higher_is_better, "higher_is_better") and sign <= 0:
         raise ValueError("--higher-is-better needs a query in which higher means are better")
-    settings = Settings(
+    settings = PlanSettings(
         query=as_query(query),
         control=None if control is None else str(control),
         **risk_options(confidence, delta),

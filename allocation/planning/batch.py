@@ -12,7 +12,7 @@ from allocation.queries.builtin import Query
 
 HEAD_START = 0.1  # in z, for each factor of e by which a contrast is cheaper than them all
 PRESENT = 0.25  # of a period's batch is shared equally by the leader and its open rivals
-SAFELY = 1.2  # times the bar
+SAFELY = 1.2  # times the threshold
 TRUST = 1.5  # a squared gap may exceed the believed one by this factor
 
 
@@ -22,26 +22,28 @@ def next_batch(
     delta: float,
     size: int,
     min_share: float,
-    doubtful: Sequence[int],
+    rival_arms: Sequence[int],
     shortfall: Floats,
 ) -> Ints:
     """Whole numbers, one for each action, that sum to `size`.
 
-    `doubtful` are the arms in the pitfalls that remain, and `shortfall` is that of the objections.
+    `rival_arms` are those in the pitfalls that remain, and `shortfall` is that of the objections.
     """
     taken = least_batch(len(design.counts), size, min_share)
     if not design.knows_noise:
         return taken + _level_up(design.counts + taken, size - taken.sum())
-    if design.adjusts and len(doubtful):
-        present = np.isin(np.arange(len(taken)), doubtful)
-        each = max(int(PRESENT * size / len(doubtful)), 2)
+    if design.adjusts and len(rival_arms):
+        present = np.isin(np.arange(len(taken)), rival_arms)
+        each = max(int(PRESENT * size / len(rival_arms)), 2)
         taken += _up_to(present * each - taken, size - taken.sum())
     if design.pairs is None:  # most pairs need never meet
         taken += _catch_up(design.counts + taken, size - taken.sum())
-    taken += _up_to(shortfall - taken, (size - taken.sum()) // (2 if len(doubtful) else 1))
+    taken += _up_to(shortfall - taken, (size - taken.sum()) // (2 if len(rival_arms) else 1))
     if not (rest := size - taken.sum()):
         return taken
-    taken += apportion(_water_fill(design, query, design.bar(query, delta), taken, rest), rest)
+    taken += apportion(
+        _water_fill(design, query, design.threshold(query, delta), taken, rest), rest
+    )
     return _evened(taken, design.twins(query))
 
 
@@ -65,7 +67,7 @@ def _up_to(wanted: Floats, size: int) -> Ints:
 
 
 def _evened(batch: Ints, twins: Ints) -> Ints:
-    """One of several equal arms had to stand as the leader, but they deserve the same."""
+    """Split the samples of identical arms equally, though just one of them was the leader."""
     totals, order = np.zeros(twins.max() + 1, np.int64), np.argsort(twins, kind="stable")
     np.add.at(totals, twins, batch)
     each, extra = np.divmod(totals, np.bincount(twins))
@@ -75,7 +77,7 @@ def _evened(batch: Ints, twins: Ints) -> Ints:
 
 
 def _catch_up(counts: Floats, size: int) -> Ints:
-    """Samples for the arms that lag behind the square root of the average count.
+    """Forced exploration: samples for the arms below the square root of the average count.
 
     So an unlucky start is always looked at again. It takes half of a batch at most, unless more is
     needed to give each new arm one.
@@ -92,28 +94,30 @@ def _level_up(counts: Floats, size: int) -> Ints:
     return apportion((level - counts).clip(0), size)
 
 
-def _water_fill(design: Design, query: Query, bar: float, taken: Ints, size: int) -> Floats:
+def _water_fill(design: Design, query: Query, threshold: float, taken: Ints, size: int) -> Floats:
     """Raise the least z² that the contrasts can expect, until the samples are spent.
 
     A gap's expected square includes its variance, so a tie draws many samples but not all. A wide
-    gap that rests on few samples is doubted, as far as the other arms' spread suggests.
+    gap that rests on few samples is shrunk toward the other arms' means, by `Beliefs`.
     """
     from scipy.optimize import brentq
 
-    means, doubts = design.beliefs().typical()
+    means, variances = design.beliefs().typical()
     means = design.possible(means)
     contrasts = nearest_contrasts(query, means)
     if not len(contrasts.offsets):
         return np.ones(len(taken))
     budget = design.budget(contrasts, means)
-    doubt = (contrasts.signs**2 * doubts[contrasts.arms]).sum(axis=0)
-    believed = contrasts.gaps(means) ** 2 + doubt
+    gap_variances = (contrasts.signs**2 * variances[contrasts.arms]).sum(axis=0)
+    believed = contrasts.gaps(means) ** 2 + gap_variances
     squares = np.minimum(design.gaps(contrasts) ** 2 + budget.variances, TRUST * believed)
     budget, starts = budget.after(taken.astype(float)), _head_starts(squares)
 
     def extra(log_level: float) -> Floats:
         level = math.exp(log_level)
-        return budget.cheapest(squares / (level * starts).clip(max=max(level, SAFELY * 2 * bar)))
+        return budget.cheapest(
+            squares / (level * starts).clip(max=max(level, SAFELY * 2 * threshold))
+        )
 
     def surplus(log_level: float) -> float:
         return math.log1p(extra(log_level).sum()) - math.log1p(size)
@@ -126,10 +130,11 @@ def _water_fill(design: Design, query: Query, bar: float, taken: Ints, size: int
 
 
 def _head_starts(squares: Floats) -> Floats:
-    """How far ahead of the common level to keep each contrast, until it is safely past the bar.
+    """The factor by which each contrast's z² is kept above the common level, until it passes.
 
-    A stop needs all contrasts past the bar at once, and each batch sets some back by chance. So the
-    cheap ones finish first, and the dear ones are not sampled on while those catch up.
+    A stop needs every contrast past the threshold at once, and each batch sets some back by chance.
+    Those with wide gaps take few samples, so they are given a lead. Otherwise the costly ones would
+    be sampled further while these caught up.
     """
     starts = (1 + HEAD_START * np.log(squares * (1 / squares).sum())) ** 2
     return starts / starts.min()

@@ -22,8 +22,8 @@ class Beliefs:
         weights = 1 / (self.spreads[:, None] + errors)
         self.centre_variances = 1 / weights.sum(axis=1)
         self.centres = weights @ values * self.centre_variances
-        misfit = (weights * (values - self.centres[:, None]) ** 2 - np.log(weights)).sum(axis=1)
-        log_odds = (np.log(self.centre_variances) - misfit) / 2 - np.log(SPREADS + 1 / SPREADS)
+        deviance = (weights * (values - self.centres[:, None]) ** 2 - np.log(weights)).sum(axis=1)
+        log_odds = (np.log(self.centre_variances) - deviance) / 2 - np.log(SPREADS + 1 / SPREADS)
         self.cumulative = np.exp(log_odds - log_odds.max()).cumsum()
 
     def typical(self) -> tuple[Floats, Floats]:

@@ -43,7 +43,7 @@ class Separate(Budget):
         return (self.noise / self.counts[self.arms]).sum(axis=0)
 
     def cheapest(self, targets: Floats) -> Floats:
-        """Exact where contrasts share one hub, such as the leader or the control."""
+        """Exact where contrasts share one arm, the *hub* of a star, such as the leader."""
         short = self.variances > targets
         arms, noise, targets = self.arms[:, short], self.noise[:, short], targets[short]
         degrees = np.bincount(arms.ravel(), minlength=len(self.counts))
@@ -55,7 +55,9 @@ class Separate(Budget):
         hubs = _hub_counts(self.counts, self.costs, arms, noise, targets)
         counts = np.maximum(hubs, self._least(arms[:1], noise, targets, hubs[arms[1:]]))
         if degrees[arms[0]].max(initial=0) > 1:
-            # Neighbouring stars oversupply each other. Halfway to its least, each arm stays enough.
+            # An arm in several stars has the most that any asks for, so its partners may have
+            # too many. Move each 1/count halfway to the largest that its partners allow: the
+            # variances are linear in those, so every target stays met.
             for _ in range(8):
                 least = self._least(arms, noise, targets, counts[arms[::-1]])
                 counts = 2 / (1 / counts + 1 / least)

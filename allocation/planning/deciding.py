@@ -14,7 +14,7 @@ from allocation.planning.design import Design, Verdict
 from allocation.planning.designs import choose_design
 from allocation.planning.forecast import forecast
 from allocation.planning.result import Arm, Duel, Plan, finite
-from allocation.planning.settings import Settings, fewest_arms
+from allocation.planning.settings import PlanSettings, fewest_arms
 from allocation.planning.tolerances import tolerances
 from allocation.planning.withholding import undeclared
 from allocation.planning.words import describe
@@ -22,7 +22,7 @@ from allocation.queries.builtin import Query
 from allocation.tables.summary import Summary
 
 
-def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
+def decide(arms: Summary, settings: PlanSettings, assumed: dict[str, str]) -> Plan:
     """The plan for some arms. If they have no counts at all, their means are taken as true."""
     names, query, delta = arms.names, settings.query_for(arms.names), settings.risk
     design, sampled = choose_design(arms, settings), not np.isnan(arms.n).all()
@@ -32,24 +32,26 @@ def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
 
     found, enough = find_answer(design, query, names, settings), len(names) >= fewest_arms(query)
     verdict, objections = Verdict(-math.inf, []), Objections([], np.zeros(len(design.counts)))
-    doubts = list(arms.doubts)
+    caveats = list(arms.doubts)
     if sampled and enough:
         verdict = design.verdict(query, delta)
         objections = design.objections(query, delta, verdict.margin)
-        doubts += undeclared(arms, design, query, settings)
-    withheld, shortfall = (*doubts, *objections.reasons), objections.shortfall
+        caveats += undeclared(arms, design, query, settings)
+    withheld, shortfall = (*caveats, *objections.reasons), objections.shortfall
     margin = -math.inf if found.answer is None and verdict.margin >= 0 else verdict.margin
     foresee = settings.forecast and design.knows_noise and enough
 
     def split(size: int) -> Ints:
         return next_batch(
-            design, query, delta, size, settings.min_share, verdict.doubtful, shortfall
+            design, query, delta, size, settings.min_share, verdict.rival_arms, shortfall
         )
 
     shares, batch = _shares_and_batch(
         design, settings, found, split if sampled and enough else None
     )
-    rivals = [arm for arm in _closest_first(design, query, verdict.doubtful) if arm != found.answer]
+    rivals = [
+        arm for arm in _closest_first(design, query, verdict.rival_arms) if arm != found.answer
+    ]
     left_out = {"Left out": "; ".join(arms.left_out)} if arms.left_out else {}
     return Plan(
         answer=_named(found.answer, names),
@@ -62,7 +64,7 @@ def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
         samples_needed=forecast(design, query, delta, margin if sampled else None, shortfall)
         if foresee
         else None,
-        tolerances=tolerances(design, query, delta, not doubts)
+        tolerances=tolerances(design, query, delta, not caveats)
         if foresee and sampled and margin < 0
         else (),
         arms=_arms(arms, design, design.intervals(delta) if sampled else None, shares, batch),
@@ -74,7 +76,7 @@ def decide(arms: Summary, settings: Settings, assumed: dict[str, str]) -> Plan:
 
 
 def _shares_and_batch(
-    design: Design, settings: Settings, found: Finding, adapt: Callable[[int], Ints] | None
+    design: Design, settings: PlanSettings, found: Finding, adapt: Callable[[int], Ints] | None
 ) -> tuple[Floats, Ints | None]:
     """`adapt` splits a batch to suit the samples so far. Without it, a batch follows the shares."""
     shares = found.optimum.shares if found.optimum else np.full(len(design.means), np.nan)

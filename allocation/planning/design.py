@@ -21,8 +21,8 @@ TRACE = 0.25  # the count that stands in for none, so that variances stay finite
 
 class Verdict(NamedTuple):
     margin: float
-    """Nats above the bar for the likeliest pitfall: it is safe to stop from 0."""
-    doubtful: Sequence[int]
+    """Nats above the threshold for the likeliest pitfall: it is safe to stop from 0."""
+    rival_arms: Sequence[int]
     """The arms in the pitfalls that remain, likeliest first."""
 
     @classmethod
@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
         return cls(found.margin, list(dict.fromkeys(chain.from_iterable(found.arms))))
 
 
-class Optimum(NamedTuple):
+class LongRunShares(NamedTuple):
     """The asymptotically best shares, for the arms that have data."""
 
     solution: Solution
@@ -87,7 +87,7 @@ class Design(ABC):
         """A row (low, high) for each arm's mean, valid for all arms at all times."""
 
     @abstractmethod
-    def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
+    def optimum(self, query: Query, min_share: float, objective: Objective) -> LongRunShares:
         """Raises `TieError` if there is no single answer."""
 
     @abstractmethod
@@ -121,7 +121,7 @@ class Design(ABC):
         """Each arm's part in amounts of the actions."""
         return amounts
 
-    def bar(self, query: Query, delta: float) -> float:
+    def threshold(self, query: Query, delta: float) -> float:
         """About the z²/2 at which the proven rule rules out a contrast."""
         return math.log(self.statements(query)) - math.log(delta) + self.overhead
 

@@ -7,11 +7,11 @@ from allocation.planning.outcomes import choose_outcomes
 from allocation.planning.paired import Paired
 from allocation.planning.periodic import Periodic
 from allocation.planning.rated import Rated
-from allocation.planning.settings import Settings, for_each_arm
+from allocation.planning.settings import PlanSettings, for_each_arm
 from allocation.tables.summary import Summary
 
 
-def choose_design(arms: Summary, settings: Settings) -> Design:
+def choose_design(arms: Summary, settings: PlanSettings) -> Design:
     costs = for_each_arm(settings.costs, "--costs", arms.names)
     if arms.wins is not None:
         if settings.family or settings.sd is not None:

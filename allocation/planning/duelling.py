@@ -16,7 +16,7 @@ from allocation.core.interface import Floats, Ints, Objective
 from allocation.core.wording import listing, quoted
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Joint
-from allocation.planning.design import TRACE, Design, Optimum, Verdict
+from allocation.planning.design import TRACE, Design, LongRunShares, Verdict
 from allocation.planning.words import labels
 from allocation.queries.builtin import BestArm, Query
 from allocation.solvers.solving import solve
@@ -43,16 +43,17 @@ def duelling(arms: Summary, model: DuelModel | None, query: Query, costs: Floats
 
 @dataclass(frozen=True)
 class Routes(Joint):
-    """A contrast is settled by its own duels, or by the whole network at `toll` times the price."""
+    """A contrast is settled by the test on its own duels, or by the pooled test on all duels."""
 
     network: Floats
-    """As how many of the contrast's own duels all the duels count."""
-    toll: float
+    """The effective sample size of all the duels for each contrast, in duels of its own."""
+    inflation: float
+    """The pooled test's threshold, over that of the direct one."""
     items: int
 
     @property
     def variances(self) -> Floats:
-        return self.noise / np.maximum(self.counts, self.network / self.toll)
+        return self.noise / np.maximum(self.counts, self.network / self.inflation)
 
     def cheapest(self, targets: Floats) -> Floats:
         extra = np.zeros(self.size)
@@ -68,7 +69,7 @@ class Routes(Joint):
 
     def _duels(self, targets: Floats, reach: float) -> Floats:
         needed = self.noise / targets
-        return np.minimum(needed - self.counts, (self.toll * needed - self.network) / reach)
+        return np.minimum(needed - self.counts, (self.inflation * needed - self.network) / reach)
 
 
 class Duelling(Design):
@@ -119,7 +120,7 @@ class Duelling(Design):
         """For each arm's expected score against the opponents that it met."""
         return intervals(Bernoulli(np.nan_to_num(self.arms.means)), self.arms.n, delta)
 
-    def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
+    def optimum(self, query: Query, min_share: float, objective: Objective) -> LongRunShares:
         if len(self.means) > MOST_SOLVED:
             raise ValueError(f"it is sought for up to {MOST_SOLVED} arms in duels")
         model, asked = self.record.fit(), self.record.query
@@ -130,7 +131,7 @@ class Duelling(Design):
         equal = solution.pitfalls.rate(np.ones(len(self.pairs))) / cost / solution.gamma
         hardest = solution.pitfalls.describe(int(solution.mu.argmax()), labels(self.arms.names))
         shares = self.by_arm(solution.p) / 2
-        return Optimum(solution, None, self.costs, objective, equal, hardest, shares)
+        return LongRunShares(solution, None, self.costs, objective, equal, hardest, shares)
 
     def by_arm(self, amounts: Any) -> Any:
         totals = np.zeros(len(self.means), amounts.dtype)
@@ -162,9 +163,9 @@ class Scores(Duelling):
         weights += weights.T
         curvature = np.diag(weights.sum(axis=1) + 1 / PRIOR_SD**2) - weights
         self.covariance = np.linalg.inv(curvature) - PRIOR_SD**2 / len(scores)
-        # The pooled test pays for learning every score, on top of a bar near log(20 K).
+        # The pooled test adds ½ log det(curvature), the regret of its mixture, to about log(20 K).
         learning = np.linalg.slogdet(curvature * PRIOR_SD**2)[1] / 2
-        self.toll = 1 + learning / math.log(20 * len(scores))
+        self.inflation = 1 + learning / math.log(20 * len(scores))
 
     def notes(self, query: Query) -> list[str]:
         contrasts = every_contrast(query, self.means)
@@ -179,11 +180,11 @@ class Scores(Duelling):
         return super().notes(query) + [note] * bool(upset)
 
     def verdict(self, query: Query, delta: float) -> Verdict:
-        margin, doubtful = super().verdict(query, delta)
+        margin, rival_arms = super().verdict(query, delta)
         contrasts = every_contrast(query, self.means)
         upset = contrasts.arms.T[self._upset(contrasts)].ravel().tolist()
         return Verdict(
-            min(margin, -1.0) if upset else margin, [*dict.fromkeys([*upset, *doubtful])]
+            min(margin, -1.0) if upset else margin, [*dict.fromkeys([*upset, *rival_arms])]
         )
 
     def gaps(self, contrasts: Contrasts) -> Floats:
@@ -196,7 +197,7 @@ class Scores(Duelling):
         own, (i, j) = self._own_duels(contrasts, means), contrasts.arms
         variances = self.covariance[i, i] + self.covariance[j, j] - 2 * self.covariance[i, j]
         network = own.noise / variances * (self.piece[i] == self.piece[j])
-        return Routes(**vars(own), network=network, toll=self.toll, items=len(means))
+        return Routes(**vars(own), network=network, inflation=self.inflation, items=len(means))
 
     def _upset(self, contrasts: Contrasts) -> Any:
         """Whether two arms' own duels are evidence against the order that a contrast gives them."""
@@ -219,7 +220,7 @@ class HeadToHead(Duelling):
             raise ValueError("--duel-model condorcet finds the winner, and takes no other query")
         super().__init__(arms, CondorcetObservations(len(arms.names)), costs)
         assert arms.wins is not None
-        # The plan has each rival lose to the leader, which is the arm least shown to lose.
+        # The leader is the arm with the least evidence of a defeat. Plan as if it beats each rival.
         log_odds = np.log(arms.wins + 0.5) - np.log(arms.wins.T + 0.5)
         self.leader: Any = self.record.evidence(1e-300).answer or 0
         self.means = np.minimum(log_odds[:, self.leader], -1e-6)

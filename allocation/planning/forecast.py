@@ -11,9 +11,8 @@ from allocation.planning.design import Design
 from allocation.queries.builtin import AllGood, Query
 
 COVERAGE = 0.8
-LOOKS = (
-    np.linspace(0, 1, 25)[1:, None] ** 2
-)  # as shares of a horizon by which a contrast is settled
+# The times at which a forecast tests a contrast, as shares of a horizon by which it is settled.
+LOOKS = np.linspace(0, 1, 25)[1:, None] ** 2
 ENDLESS = 1e15  # samples
 
 
@@ -60,7 +59,7 @@ def forecast(
     """
     if margin is not None and margin >= 0 and not shortfall.any():
         return NONE_NEEDED
-    rng, bar = np.random.default_rng(0), _bar(design, query, delta, margin)
+    rng, threshold = np.random.default_rng(0), _threshold(design, query, delta, margin)
     beliefs = None if margin is None else design.beliefs()
     tolerance = 0.0 if isinstance(query, AllGood) else getattr(query, "epsilon", 0.0)
     totals = np.empty((int(effort * np.clip(300_000 / len(design.means), 40, 200)), 2))
@@ -71,7 +70,7 @@ def forecast(
         # In units of its present sd, each contrast has the precision 1.
         sds = np.sqrt(budget.variances)
         seen, drift, slack = design.gaps(contrasts) / sds, gaps / sds, tolerance / sds
-        growth = _growth(seen, drift, slack, bar, design.variance_ratio, rng)
+        growth = _growth(seen, drift, slack, threshold, design.variance_ratio, rng)
         targets = budget.variances / growth
         total[0] = np.maximum(budget.cheapest(targets), shortfall).sum()
         total[1] = max(budget.equal(targets), shortfall.max() * len(shortfall))
@@ -79,26 +78,32 @@ def forecast(
     return SamplesNeeded(planned.median, planned.low, planned.high, equal)
 
 
-def _bar(design: Design, query: Query, delta: float, margin: float | None) -> float:
+def _threshold(design: Design, query: Query, delta: float, margin: float | None) -> float:
     """The z²/2 at which the proven rule stops. Near the end, its own margin tells."""
-    bar = design.bar(query, delta)
+    threshold = design.threshold(query, delta)
     if margin is None or margin == -math.inf:
-        return bar
+        return threshold
     contrasts = nearest_contrasts(query, design.means)
     variances = design.budget(contrasts, design.means).variances
     least = float((design.gaps(contrasts).clip(0) ** 2 / variances).min(initial=np.inf)) / 2
-    return bar + min(least / bar, 1.0) * float(np.clip(least - margin - bar, -bar / 2, bar))
+    correction = float(np.clip(least - margin - threshold, -threshold / 2, threshold))
+    return threshold + min(least / threshold, 1.0) * correction
 
 
 def _growth(
-    seen: Floats, drift: Floats, slack: Floats, bar: float, noise: float, rng: np.random.Generator
+    seen: Floats,
+    drift: Floats,
+    slack: Floats,
+    threshold: float,
+    noise: float,
+    rng: np.random.Generator,
 ) -> Floats:
-    """By what factor each contrast's precision must grow before z²/2 first passes the bar.
+    """By what factor each contrast's precision must grow before z²/2 first passes the threshold.
 
     The precision-weighted sum of a contrast is a Brownian motion with its true gap as the drift.
     Within a tolerance `slack`, either arm may be the answer.
     """
-    goal = math.sqrt(2 * bar)
+    goal = math.sqrt(2 * threshold)
     growth, pending = np.ones(len(seen)), np.flatnonzero(np.minimum(seen, drift) < goal)
     seen, drift, slack = seen[pending], drift[pending].clip(1e-9), slack[pending]
     times = LOOKS * (((goal + 3) / drift) ** 2 + 2 * abs(seen) / drift)
@@ -107,7 +112,7 @@ def _growth(
     gaps = np.vstack([seen, seen + drift * times + steps.cumsum(axis=0)]) / precision
     z = np.where(slack > 0, abs(gaps - slack) + slack, gaps) * np.sqrt(precision)
 
-    z[0] = z[0].clip(max=goal - 1e-3)  # it may hold now, but the truth would undo it
+    z[0] = z[0].clip(max=goal - 1e-3)  # if it passes now, its true gap will bring it back
     z[-1] = z[-1].clip(goal)
     after, each = (z >= goal).argmax(axis=0), np.arange(len(seen))
     part = (goal - z[after - 1, each]) / (z[after, each] - z[after - 1, each])

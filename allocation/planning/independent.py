@@ -12,7 +12,7 @@ from allocation.core.interface import Floats, Ints, Objections, Objective
 from allocation.core.wording import quoted
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Separate
-from allocation.planning.design import TRACE, Design, Optimum, Verdict, amended, restricted
+from allocation.planning.design import TRACE, Design, LongRunShares, Verdict, amended, restricted
 from allocation.planning.outcomes import Outcomes
 from allocation.planning.words import labels
 from allocation.queries.builtin import BestArm, Query
@@ -22,7 +22,7 @@ from allocation.stopping.cells import Cells
 from allocation.tables.families import Family
 from allocation.tables.summary import Summary
 
-LOPSIDED = 0.25  # up to about 3 nats, on a bar of 12
+LOPSIDED = 0.25  # up to about 3 nats, on a threshold of 12
 
 
 class Independent(Design):
@@ -90,7 +90,7 @@ class Independent(Design):
     def intervals(self, delta: float) -> Floats:
         return self._intervals(self.means, delta)
 
-    def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
+    def optimum(self, query: Query, min_share: float, objective: Objective) -> LongRunShares:
         means, query = self.means[self.seen], restricted(query, self.seen)
         if (query.chooses or (isinstance(query, BestArm) and query.epsilon)) and self.counts.any():
             query = amended(query, answer=query.lead(means))  # as the verdict has it
@@ -106,7 +106,7 @@ class Independent(Design):
             hardest = query.describe(terms, solution.pitfalls.rows[solution.mu.argmax()], names)
         shares = np.full(len(self.means), np.nan)
         shares[self.seen] = solution.p
-        return Optimum(solution, names, costs, objective, judged.efficiency, hardest, shares)
+        return LongRunShares(solution, names, costs, objective, judged.efficiency, hardest, shares)
 
     def beliefs(self) -> Beliefs:
         return Beliefs(self.means, self.errors())

@@ -84,7 +84,8 @@ class Paired(Independent):
         return self._moments(contrasts)[1]
 
     def beliefs(self) -> Beliefs:
-        # The arms share what the most often tried one has in common with its closest twin.
+        # Split each error into its own part and one that all arms share. The anchor is the most
+        # sampled arm, and its own part is half the least variance of a contrast with it.
         own, arms = self.errors(), np.arange(len(self.means))
         anchor = np.full_like(arms, np.lexsort((self.means, self.counts))[-1])
         signs = np.outer([1.0, -1.0], np.ones(len(arms)))

@@ -105,6 +105,6 @@ def period_batch(seen: PeriodObservations, delta: float, size: int) -> Ints:
     design = Periodic(arms, choose_outcomes(arms, Family.of(seen.family), seen.sd), None)
     if not design.knows_noise:
         return apportion(np.ones(len(n)), size)
-    margin, doubtful = design.verdict(query, delta)
+    margin, rival_arms = design.verdict(query, delta)
     shortfall = design.objections(query, delta, margin).shortfall
-    return next_batch(design, query, delta, size, 0.0, doubtful, shortfall)
+    return next_batch(design, query, delta, size, 0.0, rival_arms, shortfall)

@@ -11,24 +11,28 @@ from allocation.structured.nonparametric import BoundedObservations
 from allocation.tables.summary import Summary
 
 STAKE = 0.2  # the part of δ for the test that reads the whole law
-TOLL = 2.0  # about how many times the nats that test needs
+OVERHEAD = 2.0  # that test's threshold, over that of the test of means
 
 
 class Rated(Independent):
     """Two tests share δ, and either may stop.
 
     One reads only the means, and allows for the widest spread that the bounds do. The other reads
-    how often each value came: it has a higher bar, but gains where ratings mostly agree.
+    how often each value came: it has a higher threshold, but gains where ratings mostly agree.
     """
 
     def __init__(self, arms: Summary, outcomes: Outcomes, costs: Floats | None) -> None:
         super().__init__(arms, outcomes, costs)
         self.overhead -= np.log1p(-STAKE)
-        self.variance_ratio = max(outcomes.variance_ratio, 1 / TOLL)
+        self.variance_ratio = max(outcomes.variance_ratio, 1 / OVERHEAD)
 
     def verdict(self, query: Query, delta: float) -> Verdict:
         by_means = super().verdict(query, (1 - STAKE) * delta)
-        if by_means.margin >= 0 or TOLL * self.outcomes.variance_ratio > 1 or not self.seen.all():
+        if (
+            by_means.margin >= 0
+            or OVERHEAD * self.outcomes.variance_ratio > 1
+            or not self.seen.all()
+        ):
             return by_means
         assert self.arms.laws is not None
         assert self.arms.bounds is not None
@@ -37,7 +41,7 @@ class Rated(Independent):
         for arm, row in enumerate(counts):
             record.add_totals(arm, values, row)
         found = record.evidence(STAKE * delta)
-        by_laws = Verdict(found.margin / TOLL, Verdict.of(found).doubtful)
+        by_laws = Verdict(found.margin / OVERHEAD, Verdict.of(found).rival_arms)
         return (
             by_laws
             if found.answer == query.lead(self.means) and by_laws.margin > by_means.margin
@@ -48,5 +52,5 @@ class Rated(Independent):
         widest, low = super().noise(arms, means, moves), self.outcomes.low
         room = np.where(moves > 0, low + self.outcomes.width - means, means - low)
         return np.minimum(
-            widest, TOLL * (self.outcomes.variance_ratio * widest + room * abs(moves) / 3)
+            widest, OVERHEAD * (self.outcomes.variance_ratio * widest + room * abs(moves) / 3)
         )

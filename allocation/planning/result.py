@@ -6,7 +6,7 @@ from typing import Any
 
 from allocation.core.storage import as_json
 from allocation.core.wording import listing
-from allocation.planning.design import Optimum
+from allocation.planning.design import LongRunShares
 from allocation.planning.forecast import SamplesNeeded
 from allocation.planning.words import literal
 
@@ -75,7 +75,7 @@ class Plan:
     duels: tuple[Duel, ...] | None
     assumed: dict[str, str]
     notes: tuple[str, ...]
-    optimum: Optimum | None
+    optimum: LongRunShares | None
 
     @property
     def gamma(self) -> float | None:

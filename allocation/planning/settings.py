@@ -24,7 +24,7 @@ MAX_BATCH = 10**12
 
 
 @dataclass(frozen=True)
-class Settings:
+class PlanSettings:
     """What to ask of any table. `plan` documents each."""
 
     query: Query

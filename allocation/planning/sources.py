@@ -16,7 +16,7 @@ from allocation.tables.read.reading import STANDARD_INPUT, read_table
 from allocation.tables.read.table import Table
 from allocation.tables.summary import Bounds, Summary
 
-Experiment = tuple[str | None, Summary, dict[str, str]]
+Group = tuple[str | None, Summary, dict[str, str]]
 """A group's name, its arms, and what was assumed to read them."""
 
 
@@ -31,7 +31,7 @@ def experiments(
     family: Family | None,
     bounds: Bounds | None,
     open_direction: bool,
-) -> Iterator[Experiment]:
+) -> Iterator[Group]:
     """`open_direction` says that higher counts as better only by default."""
     allowed = _allowed(family, bounds)
     table = select(read_table(source, decimal, sheet), where)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from allocation.planning.design import Design
 from allocation.planning.designs import choose_design
-from allocation.planning.settings import Settings
+from allocation.planning.settings import PlanSettings
 from allocation.queries.builtin import Query
 from allocation.tables.families import Family
 from allocation.tables.summary import Bounds, Summary
 
 
-def undeclared(arms: Summary, design: Design, query: Query, settings: Settings) -> list[str]:
+def undeclared(arms: Summary, design: Design, query: Query, settings: PlanSettings) -> list[str]:
     """A stop rests only on a law that the user declared or the table shows."""
     level = getattr(query, "threshold", None)
 
@@ -40,7 +40,7 @@ def undeclared(arms: Summary, design: Design, query: Query, settings: Settings) 
     return [f"No law is declared for the outcomes. Pass the one that is true: {'; '.join(each)}."]
 
 
-def _conclusion(design: Design, query: Query, settings: Settings) -> str:
+def _conclusion(design: Design, query: Query, settings: PlanSettings) -> str:
     margin = design.verdict(query, settings.risk).margin
     if not design.fits(query, margin):
         return "would go on, as the data contradict it"

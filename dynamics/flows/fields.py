@@ -85,7 +85,7 @@ class Field(ABC):
         mu, velocity = self.steer(p, at)
         return Point(state, p, mu, at, velocity)
 
-    def moment(self, t: float, state: Floats) -> PathPoint:
+    def path_point(self, t: float, state: Floats) -> PathPoint:
         _, p, mu, at, velocity = self.point(state)
         return PathPoint(t, state, p, mu, velocity, at.values.min())
 

@@ -15,7 +15,7 @@ from allocation.core.interface import Floats, Objective
 from dynamics.flows.fields import Field, OwnField, Replicator
 from dynamics.flows.integration import follow
 from dynamics.flows.kinds import make_field, starting_state
-from dynamics.flows.lyapunov import Candidate, Diagnosis, OwnFunction, Row, diagnose
+from dynamics.flows.lyapunov import Candidate, Diagnosis, FieldPoint, OwnFunction, diagnose
 from dynamics.flows.problem import FlowProblem
 from dynamics.flows.rest import Rest, eigenvalues, is_settled
 from dynamics.flows.sliding import Ids
@@ -43,7 +43,7 @@ class Flow:
     gap: Floats
     """1 − Γ(p)/Γ*."""
     landscape: FlowProblem
-    _moments: list[tuple[Floats, Field]]
+    _states: list[tuple[Floats, Field]]
 
     @property
     def pitfalls(self) -> al.Pitfalls:
@@ -61,7 +61,7 @@ class Flow:
 
     @property
     def field(self) -> Field:
-        return self._moments[-1][1]
+        return self._states[-1][1]
 
     @cached_property
     def lyapunov(self) -> Floats:
@@ -73,9 +73,9 @@ class Flow:
     def switches(self) -> list[Switch]:
         """For `ids`, the first active set and each change to it."""
         switches: list[Switch] = []
-        for t, (_, field) in zip(self.t.tolist(), self._moments, strict=True):
+        for t, (_, field) in zip(self.t.tolist(), self._states, strict=True):
             if isinstance(field, Ids):
-                active = tuple(np.unique(self.landscape.owners[field.slope.active]).tolist())
+                active = tuple(np.unique(self.landscape.owners[field.active_set.active]).tolist())
                 if not switches or switches[-1].active != active:
                     switches.append(Switch(t, active))
         return switches
@@ -83,7 +83,7 @@ class Flow:
     @cached_property
     def rest(self) -> Rest:
         """Where the path ends."""
-        point = self.field.point(self._moments[-1][0])
+        point = self.field.point(self._states[-1][0])
         settled = is_settled(point, self.field, speed=1e-7)
         spectrum = eigenvalues(point, self.field) if settled and self.field.smooth else None
         return Rest(self.p[-1], 1 - float(self.gap[-1]), settled, spectrum)
@@ -110,9 +110,9 @@ class Flow:
         """
         return diagnose(Candidate(function, self.field), list(self._rows()))
 
-    def _rows(self) -> Iterator[Row]:
-        for t, (state, field) in zip(self.t, self._moments, strict=True):
-            yield Row(t, field.point(state), field)
+    def _rows(self) -> Iterator[FieldPoint]:
+        for t, (state, field) in zip(self.t, self._states, strict=True):
+            yield FieldPoint(t, field.point(state), field)
 
     def __repr__(self) -> str:
         end = np.array2string(self.p[-1], precision=5, threshold=24, separator=", ")

@@ -41,17 +41,17 @@ def follow(
     Each comes with the field that holds from then on.
     """
     field = field.switched(state)
-    yield (now := field.moment(0.0, state)), field
+    yield (now := field.path_point(0.0, state)), field
     steps, checked = _steps(field, now, 0.1 / max(1, abs(now.velocity).max()), horizon, tol), 0.0
     for count in range(1, MOST_STEPS):
         start, (end, curve, length) = now.t, next(steps)
         parts = int((end - start) / (SPACING * max(1, end / 10))) + 1
         for left in reversed(range(parts)):
             t = end - (end - start) * left / parts
-            if not (reached := field.moment(t, curve(t))).margin > 0:
+            if not (reached := field.path_point(t, curve(t))).margin > 0:
                 t = _switch_time(field, curve, now, reached)
                 field = field.switched(state := curve(t))
-                yield (now := field.moment(t, state)), field
+                yield (now := field.path_point(t, state)), field
                 steps = _steps(field, now, length, horizon, tol)
                 break
             yield (now := reached), field
@@ -73,7 +73,7 @@ def _switch_time(
     known = {before.t: before.margin, after.t: after.margin}
 
     def margin(t: float) -> float:
-        found = known[t] if t in known else field.moment(t, curve(t)).margin
+        found = known[t] if t in known else field.path_point(t, curve(t)).margin
         return 0.0 if abs(found) < OVERSHOOT / 100 else found
 
     try:
@@ -88,11 +88,11 @@ def _steps(
     """Steps on one field. Where there are switches, an explicit method restarts faster."""
     t, state, velocity = start.t, start.state, start.velocity
     if isinstance(field, Ids):
-        source, slope = field.problem.source, field.slope.narrowed()
+        source, active_set = field.problem.source, field.active_set.narrowed()
         for _ in range(EXPLICIT_STEPS):
             longest = min(length, horizon - t)
-            stages, taken, length = runge_kutta.stride(
-                source, slope, state, velocity, longest, min(1e-15 * t, longest / 2), tol
+            stages, taken, length = runge_kutta.step(
+                source, active_set, state, velocity, longest, min(1e-15 * t, longest / 2), tol
             )
             if not taken:
                 break

@@ -26,7 +26,7 @@ SETTINGS = {
     "sharpness": validation.Range(1e-3, 1e7, "from 0.001 to 1e7"),
     "beta": validation.Range(1e-6, 1 - 1e-6, "strictly between 0 and 1"),
 }
-LAWFUL = ("ids", "smoothed", "replicator")  # the kinds that keep to linear laws on the shares
+CONSTRAINED = ("ids", "smoothed", "replicator")  # the kinds that allow equality constraints
 NUDGE = 1e-12  # stands for a starting share of 0, which has no log
 
 
@@ -34,8 +34,8 @@ def make_field(kind: str | OwnField, problem: FlowProblem, **settings: Any) -> F
     """A setting of None takes the kind's default."""
     if not (callable(kind) or (isinstance(kind, str) and kind in KINDS)):
         raise ValueError(f"kind must be a function or one of {tuple(KINDS)}, not {kind!r}")
-    if problem.pitfalls.balance is not None and not (callable(kind) or kind in LAWFUL):
-        raise ValueError(f"the shares are not free here, so kind must be one of {LAWFUL}")
+    if problem.pitfalls.balance is not None and not (callable(kind) or kind in CONSTRAINED):
+        raise ValueError(f"the shares are not free here, so kind must be one of {CONSTRAINED}")
     build: Any = fields.Own if callable(kind) else KINDS[kind]
     given = {name: value for name, value in settings.items() if value is not None}
     for name, value in given.items():

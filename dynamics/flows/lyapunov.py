@@ -21,7 +21,7 @@ DISPLACEMENT = 1e-5  # of the state, for a derivative along the field
 NOISE = 1e-7  # a rise smaller than this share of a function's size is integration error
 
 
-class Row(NamedTuple):
+class FieldPoint(NamedTuple):
     """A point of a path. At a switch, `field` is the one that holds from then on."""
 
     t: float
@@ -138,7 +138,7 @@ class Diagnosis:
         return f"Diagnosis({self.name} {self.verdict}; decay_rate={self.decay_rate:.4g})"
 
 
-def diagnose(candidate: Candidate, rows: Sequence[Row]) -> Diagnosis:
+def diagnose(candidate: Candidate, rows: Sequence[FieldPoint]) -> Diagnosis:
     t = np.array([row.t for row in rows])
     values = np.array([candidate.value(row.point) for row in rows])
     derivative = np.array([candidate.derivative(row.point, row.field) for row in rows])

@@ -21,13 +21,13 @@ MOST_PITFALLS = 10_000
 
 
 @generic
-def survey(source: Any, terms: Records, rows: Records, p: Floats) -> tuple[Floats, Floats]:
+def evaluate_rows(source: Any, terms: Records, rows: Records, p: Floats) -> tuple[Floats, Floats]:
     """The values and gradients of some of a problem's `rows`, given its `source` and `terms`.
 
     Where compiled code can find them, the source is a family. Otherwise it is the problem.
     """
-    values, starts, arms, slopes, bends, _ = evaluate(source, terms, rows, p)
-    return values, dense(SparseEvaluation(p, values, starts, arms, slopes, bends), slopes)
+    values, starts, arms, slopes, hessian_factor, _ = evaluate(source, terms, rows, p)
+    return values, dense(SparseEvaluation(p, values, starts, arms, slopes, hessian_factor), slopes)
 
 
 class FlowProblem:
@@ -36,7 +36,7 @@ class FlowProblem:
     With costs, a flow divides the spending rather than the samples, and its equations are the same
     in those shares. So `evaluate` and `best` are in shares of the cost.
 
-    Where the shares must obey some laws, the gradients are reduced so that p ∇C_x obeys them too.
+    Where the shares have equality constraints, the gradients are reduced so that p ∇C_x keeps them.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class FlowProblem:
     def interpreted() -> None:
         """The mark that `kernel` looks for."""
 
-    def survey(self, terms: None, rows: Ints, p: Floats) -> tuple[Floats, Floats]:
+    def evaluate_rows(self, terms: None, rows: Ints, p: Floats) -> tuple[Floats, Floats]:
         if not np.isfinite(p).all():  # a step that was far too long
             return np.full(len(rows), np.nan), np.full((len(rows), len(p)), np.nan)
         at = self.evaluate(p)

@@ -1,4 +1,4 @@
-"""One adaptive step along a slope, by Dormand and Prince's method of order 8.
+"""One adaptive step on an active set, by Dormand and Prince's method of order 8.
 
 For independent arms all of it is compiled. For other models the same code runs in the interpreter.
 """
@@ -11,7 +11,7 @@ from scipy.integrate import DOP853
 
 from allocation.core.compiled import kernel
 from allocation.core.interface import Floats
-from dynamics.flows.sliding import ActiveSet, moment_on
+from dynamics.flows.sliding import ActiveSet, point_on
 
 # Each table has a column for each stage: twelve for the step, its end, and three for interpolating.
 END, STAGES = 12, 16
@@ -28,9 +28,9 @@ INTERPOLANT = _table(_WHOLE, _FIRST - _WHOLE, 2 * _WHOLE - _FIRST - _LAST, *DOP8
 
 
 @kernel
-def stride(
+def step(
     source: Any,
-    slope: ActiveSet,
+    active_set: ActiveSet,
     state: Floats,
     velocity: Floats,
     length: float,
@@ -51,7 +51,7 @@ def stride(
             if error >= 1:
                 break
             node = _node(state, stages, length, stage)
-            _put(stages, stage, moment_on(source, slope, node)[2])
+            _put(stages, stage, point_on(source, active_set, node)[2])
         else:
             return stages, length, length * min(growth, 0.9 * max(error, 1e-10) ** -0.125)
         length, growth = length * max(0.2, 0.9 * error**-0.125), 1.0

@@ -89,7 +89,7 @@ def _draw(rng: np.random.Generator, field: Field) -> Floats:
 
 
 def _allowed(problem: FlowProblem, state: Floats) -> Floats:
-    """A state near this one that is not too deep in a corner, and keeps any laws on the shares."""
+    """A state near this one that is not too deep in a corner, and meets any constraints."""
     state, arms = np.maximum(state - state.max(), -DEPTH), len(problem.best)
     if (balance := problem.pitfalls.balance) is not None:
         p = balance.settled(problem.samples(np.exp(state[:arms])))
@@ -103,7 +103,7 @@ def _confirmed(candidate: Candidate, field: Field, state: Floats) -> Counterexam
     start = field.point(state)
     value, derivative = candidate.value(start), candidate.derivative(start, field)
     time = 1e-3 / max(abs(start.velocity).max(), 1e-2)
-    path = (held.point(moment.state) for moment, held in follow(field, state, time, 1e-12))
+    path = (held.point(row.state) for row, held in follow(field, state, time, 1e-12))
     rise = max(map(candidate.value, path)) - value
     if not rise > max(0.01 * time * derivative, 1e-10 * abs(value)):
         return None

@@ -16,7 +16,7 @@ import allocation as al
 from allocation.core.compiled import formula, kernel
 from allocation.core.interface import Floats, Ints
 from dynamics.flows.fields import Field, PathPoint, softmax
-from dynamics.flows.problem import FlowProblem, survey
+from dynamics.flows.problem import FlowProblem, evaluate_rows
 
 OVERSHOOT = 1e-10
 """How far a pitfall sinks below the active ones, or a weight below 0, before the set changes.
@@ -35,7 +35,7 @@ class ActiveSet(NamedTuple):
     rows: Any
     active: Ints
     scales: Floats = np.zeros(0)
-    """The size of each active weight that counts as 1: a tiny share feels a tiny weight."""
+    """The unit of each active weight. It is small where a small weight moves a small share."""
     allowance: Floats = np.zeros(0)
     """How low each other pitfall may come, over the lowest active one."""
 
@@ -50,30 +50,32 @@ class Ids(Field):
 
     horizon, smooth = 1e7, False
 
-    def __init__(self, problem: FlowProblem, slope: ActiveSet | None = None) -> None:
+    def __init__(self, problem: FlowProblem, active_set: ActiveSet | None = None) -> None:
         self.problem = problem
-        self.slope = slope or ActiveSet(problem.terms, problem.rows, np.zeros(0, np.int64))
+        self.active_set = active_set or ActiveSet(
+            problem.terms, problem.rows, np.zeros(0, np.int64)
+        )
 
     def steer(self, p: Floats, at: al.Evaluation) -> tuple[Floats, Floats]:
-        return _slide(at.gradients, at.values, p, self.slope.active)
+        return _slide(at.gradients, at.values, p, self.active_set.active)
 
-    def moment(self, t: float, state: Floats) -> PathPoint:
-        return PathPoint(t, state, *moment_on(self.problem.source, self.slope, state))
+    def path_point(self, t: float, state: Floats) -> PathPoint:
+        return PathPoint(t, state, *point_on(self.problem.source, self.active_set, state))
 
     def switched(self, state: Floats) -> Self:
-        land, p = self.problem, softmax(state)
-        values = (at := land.evaluate(p)).values
-        tied, scales, system = _contest(at.gradients, values, p, self.slope.active)
+        problem, p = self.problem, softmax(state)
+        values = (at := problem.evaluate(p)).values
+        tied, scales, system = _tied_system(at.gradients, values, p, self.active_set.active)
         kept = nnls(system[:-1].T, system[-1], maxiter=50 * len(tied))[0] > 0
         active = tied[kept]
         allowance = np.minimum(values / values[active].min(), 1) - OVERSHOOT
         return type(self)(
-            land, ActiveSet(land.terms, land.rows, active, scales[kept] ** 2, allowance)
+            problem, ActiveSet(problem.terms, problem.rows, active, scales[kept] ** 2, allowance)
         )
 
 
 @kernel
-def _contest(
+def _tied_system(
     gradients: Floats, values: Floats, p: Floats, active: Ints
 ) -> tuple[Ints, Floats, Floats]:
     """The tied pitfalls, their scales, and the least squares whose solution minimises μᵀMμ.
@@ -108,21 +110,21 @@ def _contest(
 
 
 @kernel
-def moment_on(
-    source: Any, slope: ActiveSet, state: Floats
+def point_on(
+    source: Any, active_set: ActiveSet, state: Floats
 ) -> tuple[Floats, Floats, Floats, float, float]:
     """The fields of a `PathPoint` that follow from its state."""
     p = softmax(state)
-    values, gradients = survey(source, slope.terms, slope.rows, p)
-    mu, velocity = _slide(gradients, values, p, slope.active)
-    rate, margin = _heights(values, mu, slope)
+    values, gradients = evaluate_rows(source, active_set.terms, active_set.rows, p)
+    mu, velocity = _slide(gradients, values, p, active_set.active)
+    rate, margin = _rate_and_margin(values, mu, active_set)
     return p, mu, velocity, rate, margin
 
 
 @formula
-def _heights(values: Floats, mu: Floats, slope: ActiveSet) -> tuple[float, float]:
+def _rate_and_margin(values: Floats, mu: Floats, active_set: ActiveSet) -> tuple[float, float]:
     """The lowest value, and the least room before another pitfall joins or an active one leaves."""
-    _, _, active, scales, allowance = slope
+    _, _, active, scales, allowance = active_set
     rate = tie = margin = math.inf
     for x in active:
         tie = min(tie, values[x])
@@ -145,16 +147,19 @@ def _slide(gradients: Floats, values: Floats, p: Floats, active: Ints) -> tuple[
     """
     size = len(active)
     gram, weights = np.zeros((size, size)), np.empty(size)
-    involved, pulls = np.empty(size, np.int64), np.empty(size)
+    involved, log_slopes = np.empty(size, np.int64), np.empty(size)
     for arm in range(len(p)):
         found = 0
         for k in range(size):
             if gradients[active[k], arm] != 0:
-                involved[found], pulls[found] = k, gradients[active[k], arm] / values[active[k]]
+                involved[found], log_slopes[found] = (
+                    k,
+                    gradients[active[k], arm] / values[active[k]],
+                )
                 found += 1
         for a in range(found):
             for b in range(a, found):
-                gram[involved[a], involved[b]] += p[arm] * pulls[a] * pulls[b]
+                gram[involved[a], involved[b]] += p[arm] * log_slopes[a] * log_slopes[b]
     for k in range(size):
         weights[k] = values[active[0]] / values[active[k]]
     _solve_in_place(gram, weights)

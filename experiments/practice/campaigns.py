@@ -47,7 +47,7 @@ class Tallies(World):
         self.tallies += rng.multinomial(counts, self.chances)
 
 
-class Rows(World):
+class PairedRows(World):
     """A column for each arm. Rows are drawn from `population`, and an arm fills the first few."""
 
     def __init__(self, population: np.ndarray, paired: bool = True) -> None:
@@ -68,7 +68,7 @@ class Rows(World):
         self.blocks.append(np.where(np.arange(len(rows))[:, None] < counts, rows, np.nan))
 
 
-class Duels(World):
+class RandomDuels(World):
     """Bradley–Terry duels."""
 
     def __init__(self, scores: np.ndarray) -> None:

@@ -14,7 +14,7 @@ import dynamics
 DELTA = 0.05
 GROWTH = 0.02  # a look comes each time the samples have grown by this share, as in `simulate`
 
-Draw = Callable[[int, np.random.Generator], np.ndarray]
+DrawRows = Callable[[int, np.random.Generator], np.ndarray]
 
 
 def opposed_arms(runs: int, seed: int, samples: int = 2000) -> int:
@@ -29,7 +29,7 @@ def equal_duellists(runs: int, seed: int, samples: int = 10_000) -> int:
     return _stops(model, lambda n, rng: (rng.random(n) < 0.5).astype(float), runs, seed, samples)
 
 
-def _stops(model: Any, draw: Draw, runs: int, seed: int, samples: int) -> int:
+def _stops(model: Any, draw: DrawRows, runs: int, seed: int, samples: int) -> int:
     """How many live experiments stop within so many samples of a model's only action."""
     stops = 0
     for rng in np.random.default_rng(seed).spawn(runs):

@@ -20,7 +20,7 @@ from dynamics import Estimate, proportion
 from experiments import estimates
 from experiments.claims import Claim, at_most, between, noted
 from experiments.lab import Lab, Unavailable
-from experiments.practice.campaigns import Duels, Rows, Run, Tallies, World, campaign
+from experiments.practice.campaigns import PairedRows, RandomDuels, Run, Tallies, World, campaign
 
 DELTA = 0.05
 LOOKS = (1, 4, 10)  # the runs take turns to forecast after these rounds
@@ -59,18 +59,18 @@ def simulated() -> Iterator[tuple[str, Callable[[], World], int]]:
     rng = np.random.default_rng(0)
     difficulty, luck = 2 * rng.normal(size=(50_000, 1)), rng.logistic(size=(50_000, 5)) / 2
     marks = 1.0 * (luck + np.array([0.6, 0.4, 0.3, 0, -0.5]) > difficulty)
-    yield "5 models on the same questions", partial(Rows, marks), 300
-    yield "the same, not paired", partial(Rows, marks, paired=False), 1500
+    yield "5 models on the same questions", partial(PairedRows, marks), 300
+    yield "the same, not paired", partial(PairedRows, marks, paired=False), 1500
     readings = difficulty + rng.normal([0.3, 0.15, 0.1, 0], 0.5, (50_000, 4))
-    yield "4 Gaussian arms, paired", partial(Rows, readings), 80
+    yield "4 Gaussian arms, paired", partial(PairedRows, readings), 80
     yield (
         "4 Gaussian arms",
-        partial(Rows, rng.normal([0.35, 0.1, 0.05, 0], 1, (50_000, 4)), False),
+        partial(PairedRows, rng.normal([0.35, 0.1, 0.05, 0], 1, (50_000, 4)), False),
         100,
     )
     stars = np.array([[0, 2, 30, 68], [0, 3, 34, 63], [0, 5, 40, 55], [0, 10, 40, 50]]) / 100
     yield "4 arms rated 1 to 5", partial(Tallies, [1, 3, 4, 5], stars), 500
-    yield "6 arms in duels", partial(Duels, np.array([0.5, 0.2, 0.1, 0, -0.3, -1])), 90
+    yield "6 arms in duels", partial(RandomDuels, np.array([0.5, 0.2, 0.1, 0, -0.3, -1])), 90
 
 
 def rehearse(name: str, world: Callable[[], World], batch: int, seeds: range) -> Iterator[Claim]:
@@ -89,9 +89,9 @@ def replay(name: str, values: list[float], chances: np.ndarray, seeds: range) ->
     price = estimates.ratio(_samples(runs), sequential.samples)
     yield at_most(f"{name}: samples over kkt-ids", price, 1.25, "×", baseline)
 
-    stride = int(batch / al.check(model, al.BestArm(), np.ones(len(chances))).efficiency)
-    equal = _campaigns(world, stride, seeds[: len(seeds) // 2], equal=True)
-    yield from _judge(f"{name}, equal shares", equal, stride)
+    equal_batch = int(batch / al.check(model, al.BestArm(), np.ones(len(chances))).efficiency)
+    equal = _campaigns(world, equal_batch, seeds[: len(seeds) // 2], equal=True)
+    yield from _judge(f"{name}, equal shares", equal, equal_batch)
     share = estimates.ratio(_samples(runs), _samples(equal))
     yield noted(f"{name}: samples over equal shares", share, "%")
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import learned
 
-Records = tuple[tuple[int, int], ...]  # each arm's successes and failures, sorted
+ArmRecords = tuple[tuple[int, int], ...]  # each arm's successes and failures, sorted
 
 
 def search_optimum(size: int) -> float:
@@ -28,13 +28,13 @@ def bernoulli_optimum(arms: int, budget: int) -> float:
         return np.array([law.pdf((nodes + 1) / 2), law.cdf((nodes + 1) / 2)])
 
     @cache
-    def value(records: Records, left: int) -> float:
+    def value(records: ArmRecords, left: int) -> float:
         if left == 0:
             density, below = np.stack([posterior(*record) for record in records], 1)
             return float((density / below * below.prod(0) @ weights).max() / 2)
         return max(pull(records, arm, left) for arm in range(arms))
 
-    def pull(records: Records, arm: int, left: int) -> float:
+    def pull(records: ArmRecords, arm: int, left: int) -> float:
         (wins, losses), others = records[arm], records[:arm] + records[arm + 1 :]
         chance = (wins + 1) / (wins + losses + 2)
         won, lost = (

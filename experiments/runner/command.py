@@ -15,7 +15,7 @@ from experiments.catalogue import GROUPS, module_of
 from experiments.runner import provenance
 
 if TYPE_CHECKING:
-    from experiments.runner.results import Results
+    from experiments.runner.results import ResultFiles
 
 HELD, FAILED, NOT_RUN, INTERRUPTED = 0, 1, 2, 130
 STATUS = "The exit status is 1 if a claim failed, and 2 if an experiment could not be run."
@@ -53,7 +53,7 @@ def experiments(
     if not (chosen := _chosen(names or [])):
         print(listing())
         return HELD
-    from experiments.runner.results import Results  # slow, so not for the listing
+    from experiments.runner.results import ResultFiles  # slow, so not for the listing
 
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 160
@@ -61,7 +61,7 @@ def experiments(
     try:
         for name, claim in chosen.items():
             console.print(f"\n{name}: {claim}", style="bold")
-            endings[name] = _attempt(Results(output, name, now), claim, draw, fresh, console)
+            endings[name] = _attempt(ResultFiles(output, name, now), claim, draw, fresh, console)
     except KeyboardInterrupt:
         print("\nInterrupted. Run it again, without --fresh, to resume.", file=sys.stderr)
         return INTERRUPTED
@@ -81,7 +81,7 @@ def listing() -> str:
 
 
 def _attempt(
-    results: "Results", claim: str, draw: bool, fresh: bool, console: Console
+    results: "ResultFiles", claim: str, draw: bool, fresh: bool, console: Console
 ) -> tuple[int, str]:
     """An exit status and a summary. Whatever goes wrong, the next experiment gets its turn."""
     from experiments.lab import Unavailable
@@ -97,7 +97,7 @@ def _attempt(
 
 
 def _run(
-    results: "Results", claim: str, draw: bool, fresh: bool, console: Console
+    results: "ResultFiles", claim: str, draw: bool, fresh: bool, console: Console
 ) -> tuple[int, str]:
     from experiments.runner.tables import for_terminal
 

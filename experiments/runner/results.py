@@ -10,17 +10,17 @@ from typing import Any
 
 from allocation import style
 from experiments.charts import against_targets
-from experiments.claims import Claim, Verdict
+from experiments.claims import Claim, Status
 from experiments.lab import Lab, Unavailable
 from experiments.runner import storage, tables
 from experiments.runner.provenance import Provenance
 
 RECORD = "pure-exploration experiment"
 PRODUCTS = ("csv", "tex", "pdf", "png")
-WORST_FIRST: tuple[Verdict, ...] = ("FAILED", "undecided", "held", "noted")
+WORST_FIRST: tuple[Status, ...] = ("FAILED", "undecided", "held", "noted")
 
 
-class Results:
+class ResultFiles:
     def __init__(self, output: Path, name: str, provenance: Provenance) -> None:
         self.name, self.provenance = name, provenance
         self.folder = output / f"seed-{provenance.seed}{'-quick' if provenance.quick else ''}"
@@ -74,7 +74,7 @@ class Results:
                 self.path(suffix).unlink(missing_ok=True)
 
 
-def verdict(claims: list[Claim]) -> Verdict:
+def verdict(claims: list[Claim]) -> Status:
     return min((claim.verdict for claim in claims), key=WORST_FIRST.index)
 
 

@@ -16,13 +16,13 @@ QUERIES = {
 }
 
 
-class Case(NamedTuple):
+class FiveArms(NamedTuple):
     model: Any
     query: al.Query
 
 
 CASES = {
-    f"{family} {kind}": Case(model, query)
+    f"{family} {kind}": FiveArms(model, query)
     for family, model in MODELS.items()
     for kind, query in QUERIES.items()
 }

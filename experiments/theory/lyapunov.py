@@ -14,7 +14,7 @@ import dynamics
 from allocation import plots, style
 from experiments.claims import Claim, at_most
 from experiments.lab import Lab
-from experiments.theory.five_arms import CASES, Case
+from experiments.theory.five_arms import CASES, FiveArms
 
 FUNCTIONS = {"ids": "KL(p*‖p)", "replicator": "two-player KL", "best-response": "logit gap"}
 HORIZON = 10.0
@@ -30,7 +30,7 @@ def measure(lab: Lab) -> dict[str, Any]:
     return {"paths": paths, "pictures": lab.step("pictures", pictures)}
 
 
-def flows(case: Case, starts: int, rng: np.random.Generator) -> Iterator[dict[str, float]]:
+def flows(case: FiveArms, starts: int, rng: np.random.Generator) -> Iterator[dict[str, float]]:
     for p0 in rng.dirichlet(np.ones(case.model.actions), starts):
         ids = dynamics.flow(*case, p0=p0, gap=1e-7)
         replicator, reply = (

@@ -19,7 +19,7 @@ from dynamics import Estimate
 from experiments import charts, estimates
 from experiments.claims import Claim, at_most
 from experiments.lab import Lab
-from experiments.theory.five_arms import CASES, MEANS, Case
+from experiments.theory.five_arms import CASES, MEANS, FiveArms
 
 START = np.array([0.1, 0.1, 0.2, 0.2, 0.4])
 SIZES = (1000, 10_000, 100_000)
@@ -32,7 +32,7 @@ def measure(lab: Lab) -> dict[str, Any]:
     return {name: lab.step(name, follow, CASES[name], runs, lab.seed_for(name)) for name in names}
 
 
-def follow(case: Case, runs: int, seed: int) -> dict[str, Any]:
+def follow(case: FiveArms, runs: int, seed: int) -> dict[str, Any]:
     rng, best, flow = np.random.default_rng(seed), al.solve(*case), dynamics.flow(*case, p0=START)
     long = dynamics.simulate(*case, budget=LONG, record=[LONG], runs=runs, seed=seed)
     return {
@@ -44,7 +44,7 @@ def follow(case: Case, runs: int, seed: int) -> dict[str, Any]:
     }
 
 
-def path(case: Case, size: int, rng: np.random.Generator) -> np.ndarray:
+def path(case: FiveArms, size: int, rng: np.random.Generator) -> np.ndarray:
     """One run's shares at each growth. Only a batch's totals are drawn, which is far faster."""
     sd = getattr(case.model, "sd", None)
     batch = (size * START).round().astype(int)

@@ -15,7 +15,7 @@ import dynamics
 from experiments import charts, estimates
 from experiments.claims import Claim, between
 from experiments.lab import Lab
-from experiments.theory.five_arms import CASES, MODELS, QUERIES, Case
+from experiments.theory.five_arms import CASES, MODELS, QUERIES, FiveArms
 
 DELTAS = (1e-1, 1e-2, 1e-5, 1e-10, 1e-20, 1e-40, 1e-80)
 NATS = -np.log(DELTAS)
@@ -26,7 +26,7 @@ def measure(lab: Lab) -> dict[str, Any]:
     return {name: lab.step(name, times, case, lab, name) for name, case in CASES.items()}
 
 
-def times(case: Case, lab: Lab, name: str) -> dict[str, Any]:
+def times(case: FiveArms, lab: Lab, name: str) -> dict[str, Any]:
     """Mean stopping times, in units of 1/Γ*."""
     runs, gamma = lab.size(400, 60), al.solve(*case).gamma
     results = [

@@ -1,7 +1,7 @@
 """How fast each rule's evidence grows: −log of the posterior probability of a wrong answer.
 
-Thompson sampling tries a rival about as often as it doubts the leader, and a rival's evidence is
-linear in its count. So the doubt falls like 1/t, and the evidence gains 1 for each unit of log t.
+Thompson sampling tries a rival about as often as the leader may be wrong, and a rival's evidence is
+linear in its count. So that chance falls like 1/t, and the evidence gains 1 for each unit of log t.
 Top-two sampling gains the rate of its flow's rest point at every sample, and IDS gains Γ*.
 """
 

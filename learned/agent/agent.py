@@ -28,7 +28,7 @@ from learned.agent.notation import describe
 from learned.networks import limits
 from learned.networks.episodes import Episodes, play
 from learned.networks.explorer import Explorer
-from learned.networks.plan import DELTA, Plan
+from learned.networks.plan import DELTA, TrainingPlan
 from learned.tasks.interface import Task
 
 SHELF = Path(__file__).parents[1] / "agents"
@@ -56,7 +56,7 @@ class Agent:
     calibration: Calibration | None = None  # None under a fixed budget
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> TrainingPlan:
         return self.explorer.plan
 
     @property

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from allocation.core.storage import check_header, replacing
 from learned.agent.notation import FOREIGN, describe, parse_task
-from learned.networks.plan import Plan
+from learned.networks.plan import TrainingPlan
 from learned.settings import Settings
 from learned.tasks.interface import Task
 
@@ -23,7 +23,7 @@ Tensors = dict[str, Tensor]
 Manifest = dict[str, Any]
 
 
-def write(path: Path, kind: str, plan: Plan, tensors: Tensors, **facts: Any) -> None:
+def write(path: Path, kind: str, plan: TrainingPlan, tensors: Tensors, **facts: Any) -> None:
     if path.exists() and path.stat().st_size:
         try:
             _open(path, kind, names=[])
@@ -60,7 +60,7 @@ def _open(
     return header, manifest, tensors
 
 
-def stored_plan(path: Path, manifest: Manifest, task: Task | None) -> Plan:
+def stored_plan(path: Path, manifest: Manifest, task: Task | None) -> TrainingPlan:
     """The plan that made a file. A `task`, if given, must be the one that it was made for."""
     stored = manifest["plan"]
     if task is None and FOREIGN in stored["task"]:
@@ -68,10 +68,12 @@ def stored_plan(path: Path, manifest: Manifest, task: Task | None) -> Plan:
     task = parse_task(stored["task"]) if task is None else task
     _compare(path, stored, _task_as_json(task))
     settings = Settings().changed(**stored["settings"])
-    return Plan(task, stored["delta"], stored["budget"], stored["rule"], stored["seed"], settings)
+    return TrainingPlan(
+        task, stored["delta"], stored["budget"], stored["rule"], stored["seed"], settings
+    )
 
 
-def check_plan(path: Path, manifest: Manifest, plan: Plan) -> None:
+def check_plan(path: Path, manifest: Manifest, plan: TrainingPlan) -> None:
     _compare(path, manifest["plan"], _as_json(plan))
 
 
@@ -86,7 +88,7 @@ def _task_as_json(task: Task) -> Manifest:
     return {"task": describe(task), "shape": describe(task.shape)}
 
 
-def _as_json(plan: Plan) -> Manifest:
+def _as_json(plan: TrainingPlan) -> Manifest:
     rule = plan.rule if isinstance(plan.rule, str) else list(plan.rule)
     goal = {"delta": plan.delta, "budget": plan.budget, "rule": rule, "seed": plan.seed}
     return _task_as_json(plan.task) | goal | {"settings": asdict(plan.settings)}

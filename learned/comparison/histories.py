@@ -14,7 +14,7 @@ from dynamics.simulation.trajectories import Trajectories, fill
 from learned.agent.agent import Agent
 from learned.comparison.bayes import Posterior
 from learned.comparison.instances import Trials
-from learned.networks.belief import doubt, pick
+from learned.networks.belief import pick, posterior_error
 from learned.networks.episodes import first_passage
 from learned.networks.explorer import record
 from learned.tasks.bandits import Bandit
@@ -72,11 +72,11 @@ def by_heuristic(tapes: Trajectories) -> Histories:
 
 
 def by_posterior(tapes: Trajectories, trials: Trials, delta: float | None) -> Histories:
-    """The same samples, but the answer is the likeliest, and the margin is −log of its doubt.
+    """The same samples, but the answer is the likeliest, and the margin is −log P(it is wrong).
 
-    A run ends where the doubt is below `delta`. With no `delta`, only its end is judged. On a given
-    instance a blind guess may always be right, so the first round is never cut short, and ties
-    are broken at random.
+    A run ends where that chance is below `delta`. With no `delta`, only its end is judged. On a
+    given instance a blind guess may always be right, so the first round is never cut short, and
+    ties are broken at random.
     """
     task, (runs, length) = trials.task, tapes.actions.shape
     posterior, right = Posterior(task, length // 2), trials.right()
@@ -94,8 +94,8 @@ def by_posterior(tapes: Trajectories, trials: Trials, delta: float | None) -> Hi
         due = (going & ((ends == t) | (t >= first))).nonzero()[:, 0]
         for rows in due.split(CHUNK) if len(due) else ():
             chances = posterior.chances(tally[rows])
-            over = (doubt(chances) <= (delta or 0)) | (ends[rows] == t)
-            margins[rows, t] = torch.where(over, math.inf, -doubt(chances).log())
+            over = (posterior_error(chances) <= (delta or 0)) | (ends[rows] == t)
+            margins[rows, t] = torch.where(over, math.inf, -posterior_error(chances).log())
             verdicts[rows, t] = pick(right[rows], (chances * jitter[rows]).argmax(-1))
             going[rows] = ~over
     return Histories(actions, margins, verdicts)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-TINY = 1e-6  # the least doubt that single precision can tell from none
+TINY = 1e-6  # the least posterior error that single precision can tell from none
 
 
 class Belief(NamedTuple):
@@ -16,7 +16,7 @@ class Belief(NamedTuple):
     stop: Tensor  # log of what it expects to pay for stopping now
 
 
-def doubt(chances: Tensor) -> Tensor:
+def posterior_error(chances: Tensor) -> Tensor:
     """1 − max I(H | D_t): the chance that the best guess is wrong."""
     return (1 - chances.amax(-1)).clamp(min=TINY)
 

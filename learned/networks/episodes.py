@@ -72,12 +72,12 @@ def play(
     explorer: Explorer,
     task: Task,
     count: int,
-    wander: ExplorationNoise | None = None,
+    noise: ExplorationNoise | None = None,
     bf16: bool = False,
 ) -> Episodes:
-    """Play in fresh worlds, exploring only if given a way to `wander`."""
+    """Play in fresh worlds, exploring only if given `noise`."""
     worlds, right = draw(task, count, explorer.device)
-    return play_in(explorer, task, worlds, right, explorer.plan.horizon, wander=wander, bf16=bf16)
+    return play_in(explorer, task, worlds, right, explorer.plan.horizon, noise=noise, bf16=bf16)
 
 
 @torch.no_grad()
@@ -89,7 +89,7 @@ def play_in(
     length: int,
     *,
     opening: int = 0,
-    wander: ExplorationNoise | None = None,
+    noise: ExplorationNoise | None = None,
     bf16: bool = False,
 ) -> Episodes:
     """Make `length` queries in each world. The first `opening` take the actions in turn."""
@@ -101,7 +101,7 @@ def play_in(
         guesses.append(belief.chances.argmax(-1))
         margins.append(explorer.margin(belief))
         if t < length:
-            costs = belief.costs if wander is None else wander.perturb(belief.costs)
+            costs = belief.costs if noise is None else noise.perturb(belief.costs)
             actions.append(costs.argmin(-1) if t >= opening else torch.full_like(guesses[0], t))
             observations.append(task.step(worlds, actions[-1]).float())
             cursor.advance(actions[-1], observations[-1])

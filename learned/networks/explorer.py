@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from learned.networks.belief import Belief
-from learned.networks.plan import Plan
+from learned.networks.plan import TrainingPlan
 from learned.networks.rules import Learned, Scripted
 from learned.networks.transformer import Cache, Transformer, embedding
 from learned.tasks.interface import View
@@ -22,7 +22,7 @@ class Prefixes(NamedTuple):
     """Histories D_t, as (episodes, times, ...). The networks see nothing else."""
 
     view: View
-    pulls: Tensor
+    counts: Tensor
 
 
 class Reading(NamedTuple):
@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 class Explorer(nn.Module):
     log_price: Tensor  # −log λ
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: TrainingPlan) -> None:
         super().__init__()
         self.plan, self.rule, self.shape = plan, plan.sampler, plan.task.shape
         shape, settings, length = self.shape, plan.settings, plan.horizon + 1
@@ -85,7 +85,7 @@ class Explorer(nn.Module):
 
     def judge(self, prefixes: Prefixes, reading: Reading, cache: Cache | None = None) -> Belief:
         if isinstance(self.rule, Scripted):
-            costs = self.rule.costs(prefixes.pulls)
+            costs = self.rule.costs(prefixes.counts)
             return Belief(reading.chances, costs, torch.zeros_like(costs[..., 0]))
         assert isinstance(self.rule, Learned)
         log_risk = self.rule.risk(reading.chances).log()[..., None]
@@ -100,7 +100,7 @@ class Explorer(nn.Module):
         if prefixes.view.traits is not None:
             costs = costs + DIFFERENCE * (slopes[..., None] * prefixes.view.traits).sum(-2)
         if not self.shape.repeatable:
-            costs = costs.masked_fill(prefixes.pulls > 0, BARRED)
+            costs = costs.masked_fill(prefixes.counts > 0, BARRED)
         return Belief(reading.chances, costs, outputs[..., -1])
 
     def margin(self, belief: Belief) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 
 from allocation.core import validation
-from learned.networks.plan import Plan
+from learned.networks.plan import TrainingPlan
 from learned.tasks.interface import Shape
 
 MOST_BYTES = 16e9  # in a CPU's memory; on a GPU, the limit is its own memory
@@ -13,7 +13,7 @@ MOST = {"rounds": 10_000_000, "updates": 100_000, "layers": 1000, "q_layers": 10
 """Settings that cost time even where they take little memory."""
 
 
-def check_training(plan: Plan, device: torch.device) -> None:
+def check_training(plan: TrainingPlan, device: torch.device) -> None:
     settings, shape, length = plan.settings, plan.task.shape, plan.horizon + 1
     for name, most in MOST.items():
         validation.integer(name, getattr(settings, name), 1, most)
@@ -36,7 +36,7 @@ def check_training(plan: Plan, device: torch.device) -> None:
     _check("training", 4 * sum(parts.values()), max(parts, key=parts.__getitem__), device)
 
 
-def check_episodes(plan: Plan, episodes: int, remedy: str = "episodes") -> int:
+def check_episodes(plan: TrainingPlan, episodes: int, remedy: str = "episodes") -> int:
     """A number of episodes whose results fit in memory."""
     episodes, shape = validation.integer("episodes", episodes, 1, MOST_EPISODES), plan.task.shape
     each = 50 * (plan.horizon + 1) + 8 * shape.actions + 3 * shape.hypotheses

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from allocation.core import validation
 from allocation.core.wording import listing
-from learned.networks.rules import RULES, Fixed, Rule
+from learned.networks.rules import RULES, Fixed, Policy
 from learned.settings import Settings
 from learned.tasks.interface import Task
 
@@ -13,7 +13,7 @@ DELTA = validation.Range(1e-5, 1 - 1e-5, "between 0 and 1, and at least 1e-5")
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     task: Task
     delta: float | None
     budget: int | None
@@ -57,5 +57,5 @@ class Plan:
         )
 
     @property
-    def sampler(self) -> Rule:
+    def sampler(self) -> Policy:
         return RULES[self.rule] if isinstance(self.rule, str) else Fixed(tuple(self.rule))

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from learned.networks.belief import Belief, doubt, entropy, pick, truth_chance
+from learned.networks.belief import Belief, entropy, pick, posterior_error, truth_chance
 from learned.settings import Settings
 from learned.tasks.interface import constant
 
@@ -29,45 +29,45 @@ class Batch(NamedTuple):
     settings: Settings
 
 
-class Rule:
+class Policy:
     def margin(self, belief: Belief, price: Tensor) -> Tensor:
         """How much the rule wants to stop. It does so when this reaches the calibrated level."""
-        return -doubt(belief.chances).log()
+        return -posterior_error(belief.chances).log()
 
 
-class Scripted(Rule, ABC):
+class Scripted(Policy, ABC):
     """A rule that ignores its observations, and so needs no Q-network."""
 
     @abstractmethod
-    def costs(self, pulls: Tensor) -> Tensor:
+    def costs(self, counts: Tensor) -> Tensor:
         """A number for each action, given how often each was taken. The least is taken next."""
 
 
 class EqualShares(Scripted):
     """Any of the actions that have been taken least."""
 
-    def costs(self, pulls: Tensor) -> Tensor:
-        return pulls + torch.rand_like(pulls) / 2
+    def costs(self, counts: Tensor) -> Tensor:
+        return counts + torch.rand_like(counts) / 2
 
 
 @dataclass(frozen=True)
 class Fixed(Scripted):
     actions: tuple[int, ...]
 
-    def costs(self, pulls: Tensor) -> Tensor:
-        time = pulls.sum(-1).long() % len(self.actions)
-        return -one_hot(constant(self.actions, pulls.device)[time], pulls.shape[-1]).float()
+    def costs(self, counts: Tensor) -> Tensor:
+        time = counts.sum(-1).long() % len(self.actions)
+        return -one_hot(constant(self.actions, counts.device)[time], counts.shape[-1]).float()
 
 
-class Learned(Rule, ABC):
+class Learned(Policy, ABC):
     """A rule that takes the action for which a Q-network predicts the least cost."""
 
     def risk(self, chances: Tensor) -> Tensor:
         """The cost of stopping now."""
-        return doubt(chances)
+        return posterior_error(chances)
 
     @abstractmethod
-    def returns(self, lesson: Batch) -> Tensor:
+    def returns(self, batch: Batch) -> Tensor:
         """What the Q-network should have predicted for each action taken: (episodes, horizon)."""
 
 
@@ -77,15 +77,15 @@ class InformationDirected(Learned):
     def risk(self, chances: Tensor) -> Tensor:
         return entropy(chances)
 
-    def returns(self, lesson: Batch) -> Tensor:
-        return entropy(lesson.target.chances[:, 1:])
+    def returns(self, batch: Batch) -> Tensor:
+        return entropy(batch.target.chances[:, 1:])
 
 
 class ContextualBandit(Learned):
     """The history is the context, and the reward is the chance then given to the truth."""
 
-    def returns(self, lesson: Batch) -> Tensor:
-        return 1 - truth_chance(lesson.target.chances[:, 1:], lesson.right)
+    def returns(self, batch: Batch) -> Tensor:
+        return 1 - truth_chance(batch.target.chances[:, 1:], batch.right)
 
 
 class Icpe(Learned):
@@ -94,13 +94,13 @@ class Icpe(Learned):
     def margin(self, belief: Belief, price: Tensor) -> Tensor:
         return (price + belief.costs.amin(-1).exp()).log() - belief.stop
 
-    def returns(self, lesson: Batch) -> Tensor:
+    def returns(self, batch: Batch) -> Tensor:
         """Double Q-learning, with a trace of the later steps' errors (Q*(λ) returns).
 
-        If `scored`, each step's change in doubt is swapped for its change in surprise at H*.
+        If `scored`, each step's change in 1 − max I is swapped for its change in −log I(H*).
         """
-        actions, right, online, target, price, settings = lesson
-        stopping, costs = doubt(target.chances), target.costs.exp()
+        actions, right, online, target, price, settings = batch
+        stopping, costs = posterior_error(target.chances), target.costs.exp()
         onward = pick(costs, online.costs.argmin(-1))
         taken = pick(costs[:, :-1], actions)
         stops = torch.zeros_like(stopping, dtype=torch.bool)
@@ -120,7 +120,7 @@ class Icpe(Learned):
         return torch.stack(returns[::-1], 1).clamp(min=0)
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, Policy] = {
     "icpe": Icpe(),
     "uniform": EqualShares(),
     "i-ids": InformationDirected(),

@@ -19,7 +19,7 @@ from learned.settings import Settings
 from learned.tasks import predictive
 from learned.tasks.answers import all_answers, check_query, right_answers, several_right
 from learned.tasks.interface import Shape, Task, View, constant
-from learned.tasks.predictive import Points, Samples
+from learned.tasks.predictive import ArmStatistics, Points
 from learned.tasks.priors import Normal, Prior, Uniform
 
 SINGLE = validation.Range(-1e15, 1e15, "finite (at most 1e15 in size)")
@@ -107,7 +107,9 @@ class Bandit(Task):
 
     def checks(self, values: Floats) -> Floats:
         """The prior predictive checks of such columns."""
-        return predictive.gaussian_checks(Samples.of(values), self._points, self.variance**0.5)
+        return predictive.gaussian_checks(
+            ArmStatistics.of(values), self._points, self.variance**0.5
+        )
 
     @cached_property
     def _points(self) -> Points:
@@ -189,7 +191,7 @@ class BernoulliBandit(Bandit):
         return worlds.gather(1, actions[:, None]).bernoulli()
 
     def checks(self, values: Floats) -> Floats:
-        return predictive.bernoulli_checks(Samples.of(values), self._points)
+        return predictive.bernoulli_checks(ArmStatistics.of(values), self._points)
 
     def check(self, observation: Any) -> None:
         if observation not in (0, 1):
@@ -301,7 +303,7 @@ class MagicArm(Bandit):
     def checks(self, values: Floats) -> Floats:
         arms, magic = np.split(values, [self.arms], 1)
         codes = Points(np.array(self.codes), np.full(self.arms, 1 / self.arms))
-        own = predictive.gaussian_checks(Samples.of(magic), codes, self.magic_sd)
+        own = predictive.gaussian_checks(ArmStatistics.of(magic), codes, self.magic_sd)
         return np.hstack([super().checks(arms), own])
 
     def view(self, tally: Tensor, action: Tensor, observation: Tensor) -> View:

@@ -20,7 +20,7 @@ It was chosen so that each shipped agent is held back in under 1% of its own epi
 FEWEST_REPEATS = 8  # before samples can be too alike: with fewer, rounding makes them equal
 
 
-class Samples(NamedTuple):
+class ArmStatistics(NamedTuple):
     """For each arm that has been sampled."""
 
     counts: Floats
@@ -28,7 +28,7 @@ class Samples(NamedTuple):
     squares: Floats  # the sum of squared deviations
 
     @classmethod
-    def of(cls, values: Floats) -> "Samples":
+    def of(cls, values: Floats) -> "ArmStatistics":
         """From a column for each arm, with NaN wherever it was not sampled."""
         counts = (~np.isnan(values)).sum(0)
         values, counts = values[:, counts > 0], counts[counts > 0]
@@ -51,13 +51,13 @@ class Points(NamedTuple):
         return cls(draws[(edges[:-1] + edges[1:]) // 2], np.diff(edges) / DRAWS)
 
 
-def gaussian_checks(seen: Samples, prior: Points, sd: float) -> Floats:
+def gaussian_checks(seen: ArmStatistics, prior: Points, sd: float) -> Floats:
     """For each arm: the chances of a mean so low and so high, then a χ² and its freedom."""
     z = (seen.means[:, None] - prior.means) * np.sqrt(seen.counts[:, None]) / sd
     return np.array([*(ndtr([z, -z]) @ prior.weights), seen.squares / sd**2, seen.counts - 1])
 
 
-def bernoulli_checks(seen: Samples, prior: Points) -> Floats:
+def bernoulli_checks(seen: ArmStatistics, prior: Points) -> Floats:
     """The same, with no χ²: a Bernoulli arm's mean decides its noise."""
     n = seen.counts[:, None]
     wins = (n * seen.means[:, None]).round()

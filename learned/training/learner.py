@@ -11,9 +11,9 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from learned import devices
 from learned.networks.episodes import Episodes, ExplorationNoise, Replay, play
 from learned.networks.explorer import Explorer
-from learned.networks.plan import Plan
+from learned.networks.plan import TrainingPlan
 from learned.networks.rules import Icpe, Learned
-from learned.training.losses import Losses
+from learned.training.losses import TrainingLosses
 
 METRICS = "inference_loss", "q_loss", "accuracy", "samples", "lambda"  # the last, if it is tuned
 WARM_UP = 10  # rounds
@@ -23,12 +23,12 @@ TESTED = 4  # one episode in this many never explores, and so measures the accur
 class Learner(nn.Module):
     """The whole state of a run. A round's random numbers depend only on the seed and its number."""
 
-    def __init__(self, plan: Plan, device: torch.device) -> None:
+    def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
         super().__init__()
         self.plan, self.device, self.settings = plan, device, plan.settings
         bf16 = devices.has_bf16(device) if plan.settings.bf16 is None else plan.settings.bf16
         with devices.seeded(torch.device("cpu"), plan.seed, "weights"):
-            self.losses = Losses(Explorer(plan), bf16)
+            self.losses = TrainingLosses(Explorer(plan), bf16)
         self.replay = Replay(self.explorer)
         self.error = nn.Buffer(torch.tensor(plan.delta or 0.0))  # a running mean of 1 − p̂
         self.to(device)
@@ -69,14 +69,14 @@ class Learner(nn.Module):
                 self.replay.store(round_, self._play(round_))
 
     def _play(self, round_: int) -> Episodes:
-        count, wander = self.settings.episodes, None
+        count, noise = self.settings.episodes, None
         if isinstance(self.explorer.rule, Learned):
             chance = self.settings.exploration * (1 - 2 / 3 * round_ / self.settings.rounds)
             group = torch.arange(count, device=self.device) % TESTED
-            wander = ExplorationNoise(
+            noise = ExplorationNoise(
                 chance * (group > 0), group == 1 if self.settings.blind else None
             )
-        return play(self.explorer, self.plan.task, count, wander, self.losses.bf16)
+        return play(self.explorer, self.plan.task, count, noise, self.losses.bf16)
 
     def _set_rate(self, round_: int) -> None:
         """Warm up, hold, and fall to zero over the second half."""

@@ -12,7 +12,7 @@ from learned.networks.explorer import Explorer
 from learned.networks.rules import Batch, Learned
 
 
-class Losses(nn.Module):
+class TrainingLosses(nn.Module):
     """The networks in training, and their slowly moving target copies.
 
     One causal pass gives the losses at every prefix. Both Q-networks read the target inference
@@ -36,8 +36,8 @@ class Losses(nn.Module):
             online, target = (net.judge(prefixes, reading) for net in (self.online, self.target))
         with torch.no_grad():
             price = None if plan.delta is None else self.target.log_price.exp()
-            lesson = Batch(actions, right, online, target, price, plan.settings)
-            returns = rule.returns(lesson)
+            batch = Batch(actions, right, online, target, price, plan.settings)
+            returns = rule.returns(batch)
         query_loss = _deviance(pick(online.costs[:, :-1], actions), returns)
         stop_loss = _deviance(online.stop, rule.risk(reading.chances))
         return torch.stack([inference_loss, query_loss + stop_loss])

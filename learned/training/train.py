@@ -16,7 +16,7 @@ from learned import devices
 from learned.agent.agent import Agent, Effort
 from learned.agent.calibration import episodes_needed
 from learned.networks import limits
-from learned.networks.plan import Plan
+from learned.networks.plan import TrainingPlan
 from learned.tasks.interface import Task, check_task
 from learned.training.folder import RunFolder
 from learned.training.learner import METRICS, Learner
@@ -50,7 +50,7 @@ def train(
     keywords change the task's `Settings`.
     """
     check_task(task)
-    plan = Plan(task, delta, budget, rule, seed, task.settings.changed(**settings))
+    plan = TrainingPlan(task, delta, budget, rule, seed, task.settings.changed(**settings))
     validation.number("checkpoint_seconds", checkpoint_seconds, validation.NON_NEGATIVE)
     threads = validation.integer("threads", threads, 1, limits.MOST_THREADS)
     limits.check_training(plan, device := devices.choose_device(device))

@@ -8,7 +8,7 @@ import allocation as al
 import learned
 from learned.agent.agent import Effort
 from learned.networks.explorer import Explorer
-from learned.networks.plan import Plan
+from learned.networks.plan import TrainingPlan
 from tests.paths import ROOT
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
@@ -52,7 +52,7 @@ def name(task):
 
 def plan(task, rule="icpe", **changes):
     settings = task.settings.changed(**QUICK | {"layers": 2, "heads": 2} | changes)
-    return Plan(task, 0.1, None, rule, 0, settings)
+    return TrainingPlan(task, 0.1, None, rule, 0, settings)
 
 
 def random_explorer(task, rule="icpe"):

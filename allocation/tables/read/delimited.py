@@ -70,7 +70,7 @@ def _below_header(
 ) -> tuple[list[pa.ChunkedArray], Codes]:
     """The columns of data and the numbers of their rows, given the header's number and width."""
 
-    def misfit(number: int, cells: list[str]) -> ValueError:
+    def wrong_length(number: int, cells: list[str]) -> ValueError:
         if any("\n" in cell and separator in cell for cell in cells):
             return ValueError(f"row {number} {OPEN_QUOTE}")
         return ValueError(
@@ -85,7 +85,7 @@ def _below_header(
     for surplus in body.columns[width:]:
         if (filled := np.flatnonzero(~is_blank(surplus))).size:
             cells = [tidy(column[filled[0]].as_py() or "") for column in body.columns]
-            raise misfit(numbers[filled[0]], cells)
+            raise wrong_length(numbers[filled[0]], cells)
 
     # Rows of another length may be blank, or only ragged in their empty last cells.
     ragged = {n: next(_split([text], separator), []) for n, text in odd.items() if n > header}
@@ -94,7 +94,7 @@ def _below_header(
         return body.columns[:width], numbers
     for number, cells in ragged.items():
         if not extent(cells) <= width <= len(cells):
-            raise misfit(number, cells)
+            raise wrong_length(number, cells)
     numbers = np.append(numbers, list(ragged))
     order = np.argsort(numbers)
     return [

@@ -65,8 +65,8 @@ def read_numbers(table: Table, column: Column, *, counts: bool = False) -> Float
         if mark in reading:
             column.refuse(bad, f"is too large: the limit is {LARGEST:g}")
         hint = "" if counts else ": if it marks a failure, name it with --missing"
-        misfit = f"does not fit the column's decimal {mark}"
-        column.refuse(bad, misfit if reading else "is not a number" + hint)
+        wrong_mark = f"does not fit the column's decimal {mark}"
+        column.refuse(bad, wrong_mark if reading else "is not a number" + hint)
 
     percent = holds(column.values, "%")
     if percent:

@@ -10,7 +10,7 @@ from learned.networks.belief import truth_chance
 from learned.networks.episodes import ExplorationNoise, play
 from learned.networks.explorer import BARRED, DIFFERENCE, Cursor
 from learned.training.learner import METRICS, Learner
-from learned.training.losses import Losses
+from learned.training.losses import TrainingLosses
 from tests.learned.helpers import TASKS, Lamps, name, plan, random_explorer
 
 each_task = pytest.mark.parametrize("task", TASKS, ids=name)
@@ -107,7 +107,7 @@ def test_emphasis_weighs_the_later_prefixes_more():
     actions, observations, right, *_ = play(explorer, Late(), 8)
     chances = beliefs(explorer, actions, observations).chances
     surprises = -truth_chance(chances, right).log().mean(0)
-    loss = Losses(explorer, bf16=False)(actions, observations, right)[0]
+    loss = TrainingLosses(explorer, bf16=False)(actions, observations, right)[0]
     torch.testing.assert_close(loss, surprises @ torch.tensor([1.0, 4, 9, 16]) / 30)
 
 

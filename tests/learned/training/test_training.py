@@ -85,14 +85,14 @@ def test_several_right_answers_are_each_given_their_own_chance():
     [(None, 0, 0.25), (0.05, 0, 0.3), (0.3, 0, 0.4), (None, 0.2, 0.28)],
 )
 def test_returns_by_hand(price, haste, expected):
-    """After one step: doubt 0.4, and the trained network prefers the action that the target puts at
-    0.3. The action taken was put at 0.2 and led to a doubt of 0.1, so half of −0.1 is added."""
+    """After one step: error 0.4, and the trained network prefers the action that the target puts at
+    0.3. The action taken was put at 0.2 and led to an error of 0.1, so half of −0.1 is added."""
     chances = torch.tensor([[[0.5, 0.5], [0.6, 0.4], [0.1, 0.9]]])
     costs = torch.tensor([[[1, 1], [0.2, 0.3], [1, 1]]]).log()
     target = Belief(chances, costs, chances.amin(-1).log())
     online = target._replace(costs=costs.flip(-1))
     price = price and torch.tensor(price)
-    lesson = Batch(
+    batch = Batch(
         torch.tensor([[1, 0]]),
         None,
         online,
@@ -100,16 +100,16 @@ def test_returns_by_hand(price, haste, expected):
         price,
         learned.Settings(trace=0.5, haste=haste),
     )
-    assert Icpe().returns(lesson)[0].tolist() == pytest.approx([expected, 0.1])
+    assert Icpe().returns(batch)[0].tolist() == pytest.approx([expected, 0.1])
 
 
 def test_a_scored_step_gains_by_the_truths_chance_and_not_by_confidence():
     chances = torch.tensor([[0.5, 0.5], [0.75, 0.25]]).expand(2, 2, 2)
     belief, right = Belief(chances, torch.zeros(2, 2, 1), None), torch.eye(2, dtype=torch.bool)
     settings = learned.Settings(scored=True)
-    lesson = Batch(torch.zeros(2, 1, dtype=torch.long), right, belief, belief, None, settings)
+    batch = Batch(torch.zeros(2, 1, dtype=torch.long), right, belief, belief, None, settings)
     expected = [0, 0.5 + math.log2(0.5 / 0.25)]  # the first, 0.5 − log₂ 1.5, is cut off at 0
-    assert Icpe().returns(lesson).flatten().tolist() == pytest.approx(expected)
+    assert Icpe().returns(batch).flatten().tolist() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("accuracy", "direction"), [(0.8, 1), (0.9, 0), (1.0, -1)])

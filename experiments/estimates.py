@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from dynamics import Estimate
-from dynamics import average as mean
+from dynamics import Estimate, average
 
-__all__ = ["difference", "farthest", "mean", "ratio", "scaled"]
+mean = average
 
 
 def scaled(estimate: Estimate, factor: float) -> Estimate:

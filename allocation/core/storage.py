@@ -62,17 +62,20 @@ def exclusive(path: Path) -> Iterator[None]:
                 return
 
 
-def as_json(value: Any, convert: Callable[[Any], Any] = lambda value: value) -> Any:
-    """A value in the types of strict JSON. What is not finite becomes None.
+def _finite_or_none(value: Any) -> Any:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
-    Dataclasses and named tuples become dicts, and arrays and iterators lists. `convert` sees each
-    part first, and may replace it.
+
+def as_json(value: Any, convert: Callable[[Any], Any] = _finite_or_none) -> Any:
+    """A value in JSON's types: dataclasses and named tuples become dicts, and arrays lists.
+
+    `convert` sees each part first, and may replace it. By default, what is not finite becomes None.
     """
     match value := convert(value):
+        case np.ndarray() if value.dtype.kind in "biuf" and np.isfinite(value).all():
+            return value.tolist()
         case np.ndarray() | np.generic():
             return as_json(value.tolist(), convert)
-        case float() if not math.isfinite(value):
-            return None
         case None | str() | int() | float():
             return value
         case dict():

@@ -176,7 +176,7 @@ def _with_class(value: Any) -> Any:
         return {"class": type(value).__name__, "fields": fields}
     if callable(value):
         raise ValueError("an experiment that is defined by a function can't be saved")
-    return value
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _decoded(value: Any) -> Any:

@@ -31,9 +31,8 @@ def against_euler(arms: int) -> Iterator[Claim]:
     step, horizon = 1e-3 / arms, path.t[-1] + 0.5
     while not compiled_euler(solution, model.means, step, 1e-4, horizon):
         step /= 1.25
-    ours, compiled = race(
-        slide, partial(compiled_euler, solution, model.means, step, 1e-4, horizon), rounds=3
-    )
+    fast = partial(compiled_euler, solution, model.means, step, 1e-4, horizon)
+    ours, compiled = race(slide, fast, rounds=3)
     slow = partial(euler, solution, step, 1e-4, horizon)
     looped = min(timeit.repeat(slow, number=1, repeat=max(1, 50 // arms)))
     for name, theirs in (

@@ -1,18 +1,22 @@
 """Every output is written whole or not at all, and replaces nothing but its own kind."""
 
+import dataclasses
 import errno
+import math
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from collections import namedtuple
 from pathlib import Path
 
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from allocation import style
-from allocation.core.storage import replacing
+from allocation import BestK, style
+from allocation.core.storage import as_json, replacing
 from dynamics.cli import main as explore
 from tests.paths import STORED
 
@@ -125,3 +129,16 @@ def test_a_figure_is_named_as_matplotlib_would(name, options, tmp_path):
     Figure().savefig(theirs / name, **options)
     found = [[(p.name, p.read_bytes()[:4]) for p in each.iterdir()] for each in (ours, theirs)]
     assert found[0] == found[1]
+
+
+def test_values_become_strict_json():
+    point = namedtuple("point", "x y")(np.float32(0.5), math.inf)
+    value = {"point": point, "query": BestK(2), "rows": iter([np.array([1, np.nan]), np.eye(1)])}
+    assert as_json(value) == {
+        "point": {"x": 0.5, "y": None},
+        "query": dataclasses.asdict(BestK(2)),
+        "rows": [[1.0, None], [[1.0]]],
+    }
+    assert as_json([math.inf], lambda part: part) == [math.inf]
+    with pytest.raises(TypeError, match="a set can't be stored"):
+        as_json([{1}])

@@ -6,44 +6,39 @@ use_directory_urls: false # so that the pages also open from disk
 
 nav:
   - Home: index.md
-  - Tutorials:
+  - Solve:
+      - Solving: solving.md
+      - structured.md
+      - costs.md
+      - own-problems.md
+      - cross-check.md
+  - Check theory:
+      - Tutorial: tutorial-theory.md
+      - flows.md
+      - simulating.md
+      - Structured sampling: structured-sampling.md
+      - stopping.md
+  - Draw figures:
+      - Tutorial: tutorial-figure.md
+      - plots.md
+  - Decide from data:
       - tutorial.md
       - tutorial-live.md
-      - tutorial-theory.md
-      - tutorial-figure.md
-      - tutorial-learned.md
-  - Look up:
-      - Decide from data:
-          - The allocate command: command-line.md
-          - files.md
-          - planning.md
-          - periods.md
-          - experiments.md
-          - stopping.md
-      - Solve a problem:
-          - Solving: solving.md
-          - structured.md
-          - costs.md
-          - own-problems.md
-      - Study an algorithm:
-          - Flows: flows.md
-          - Lyapunov functions: lyapunov.md
-          - simulating.md
-          - Structured sampling: structured-sampling.md
-          - plots.md
-      - Train an explorer:
-          - learned.md
-          - Tasks: learned-tasks.md
-          - Method and settings: learned-method.md
-  - Check our claims:
+      - The allocate command: command-line.md
+      - files.md
+      - planning.md
+      - periods.md
+      - experiments.md
+  - Learn to explore:
+      - Tutorial: tutorial-learned.md
+      - learned.md
+      - learned-method.md
+  - Results:
       - Gallery: gallery.md
-      - reproducing.md
       - benchmarks.md
-      - Structured models: structured-benchmarks.md
       - Learned explorers: learned-results.md
-      - Against the optimum: learned-comparison.md
-      - cross-check.md
       - peers.md
+      - reproducing.md
   - Change the code:
       - architecture.md
       - method.md

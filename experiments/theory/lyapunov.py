@@ -1,4 +1,4 @@
-"""What docs/lyapunov.md proves of each flow, checked along paths from random starts.
+"""What docs/flows.md proves of each flow, checked along paths from random starts.
 
 The control is a bilinear game, where the replicator's function must stay constant.
 """

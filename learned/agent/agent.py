@@ -89,7 +89,8 @@ class Agent:
 
     def objection_rate(self, episodes: int = 1000, *, seed: int = 0) -> Estimate:
         """How often a live agent objects although its prior is right: its rate of false alarms."""
-        episodes = limits.check_worlds(self.plan, limits.check_episodes(self.plan, episodes))
+        episodes = limits.check_episodes(self.plan, episodes)
+        limits.check_worlds(self.task.shape, episodes, self.explorer.device)
         seed = validation.integer("seed", seed, 0)
         with devices.seeded(self.explorer.device, seed, "objections"):
             played = play(self.explorer, self.task.split("test"), episodes)

@@ -10,7 +10,7 @@ from scipy import stats
 import allocation as al
 import learned
 from experiments.icpe.learned_checks import run_live
-from learned.tasks.predictive import Points, Samples, bernoulli_checks, gaussian_checks
+from learned.tasks.predictive import ArmStatistics, Points, bernoulli_checks, gaussian_checks
 from tests.learned.helpers import Lamps, random_agent
 
 
@@ -35,13 +35,13 @@ def agent_of(name):
 def test_the_chances_of_a_mean_match_closed_forms():
     values = np.array([[3.0, 0], [3.4, np.nan]])
     low, high, squares, freedom = gaussian_checks(
-        Samples.of(values), Points.of(learned.Normal()), 0.5
+        ArmStatistics.of(values), Points.of(learned.Normal()), 0.5
     )
     exact = stats.norm.sf([3.2, 0], 0, np.sqrt([1.125, 1.25]))
     assert (high, 1 - low) == (pytest.approx(exact, rel=0.15),) * 2
     assert (squares.tolist(), freedom.tolist()) == (pytest.approx([0.32, 0]), [1, 0])
     # Under a uniform prior, each number of wins from 0 to 9 is as likely as any other.
-    wins = Samples.of(1.0 * (np.arange(9)[:, None] < [0, 2]))
+    wins = ArmStatistics.of(1.0 * (np.arange(9)[:, None] < [0, 2]))
     assert bernoulli_checks(wins, Points.of(learned.Uniform()))[0] == pytest.approx(
         [0.05, 0.25], abs=0.01
     )

@@ -11,7 +11,7 @@ from experiments.claims import Claim
 from experiments.runner.latex import escape
 from experiments.runner.provenance import Provenance
 
-HEADINGS = ("Work", "Measured", "Target", "Status", "Detail")
+HEADINGS = ("Work", "Measured", "Target", "Verdict", "Detail")
 WIDTHS = (0.26, 0.17, 0.11, 0.11, 0.22)  # of the line, which leaves room between the columns
 COLUMNS = ("work", "measured", "low", "high", "least", "most", "unit", "verdict", "detail", "run")
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -59,7 +60,7 @@ def run_live(agent: learned.Agent, distort: Distortion, runs: int, seed: int) ->
     """Ask and tell in worlds from the agent's own prior, until it is done or out of queries."""
     task, objected, right, wrong = agent.task.split("test"), 0, 0, 0
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-        torch.manual_seed(seed)
+        torch.manual_seed(np.random.SeedSequence([seed, *b"live"]).generate_state(1, "u8").item())
         for _ in range(runs):
             (world, truth), live, ever = task.draw(1, torch.device("cpu")), agent.start(), False
             while not live.done and live.samples < agent.plan.horizon:

@@ -5,6 +5,7 @@ import pytest
 
 import allocation as al
 import dynamics
+from allocation.solvers.problem import pose
 
 
 def solves(model, query):
@@ -24,7 +25,7 @@ def keeps_its_error(model, query, rule="kkt-ids", runs=20, delta=0.2):
     assert found.error.low <= delta
 
 
-def runs_live(model, query, folder, rule="kkt-ids"):
+def runs_live(model, query, folder, rule="kkt-ids", saves=True):
     """It is saved and loaded along the way, and the copy then does all that the original does."""
     rng, own = np.random.default_rng(0), rule if callable(rule) else None
     e, again = dynamics.Experiment(model, query=query, delta=1e-3, rule=rule, seed=0), None
@@ -32,7 +33,7 @@ def runs_live(model, query, folder, rule="kkt-ids"):
         context = (
             None if model.arrivals is None else rng.choice(len(model.arrivals), p=model.arrivals)
         )
-        if again is None and e.counts.sum() >= 20:
+        if saves and again is None and e.counts.sum() >= 20:
             e.save(folder / "state.json")
             again = dynamics.Experiment.load(folder / "state.json", own)
             assert again.evidence == e.evidence
@@ -47,5 +48,5 @@ def runs_live(model, query, folder, rule="kkt-ids"):
             break
     assert e.done
     assert e.evidence.stop
-    assert model.is_right(query, e.answer)
+    assert pose(model, query).model.is_right(query, e.answer)
     assert again is None or again.answer == e.answer

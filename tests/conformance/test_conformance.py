@@ -45,6 +45,7 @@ def test_it_keeps_its_error(model, query):
     entries.keeps_its_error(model, query)
 
 
-@every_problem
-def test_it_runs_live_and_is_saved_whole(model, query, tmp_path):
-    entries.runs_live(model, query, tmp_path)
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_it_runs_live_and_is_saved_whole(name, tmp_path):
+    """A problem that is defined by a function can't be saved, as the manual says."""
+    entries.runs_live(*PROBLEMS[name], tmp_path, saves=name not in ("own family", "own pitfalls"))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import allocation as al
+from allocation.solvers.problem import pose
 import dynamics
 from allocation.solvers.searching import OptimalSearch
 from experiments.references.structured_examples import geometric_divergence, two_states
@@ -101,7 +102,7 @@ def test_contexts_agree_with_trying_every_combination(seed, chosen, query):
     asked = query if isinstance(query, al.Subset) else al.BestK(1, query.epsilon)
     rows = [[each.pitfalls for each in each_answer(arms.row(c), asked, 4)] for c in range(2)]
     every = [model.in_each(list(parts)) for parts in itertools.product(*rows)]
-    problem = al.problem.pose(model, query, **options)
+    problem = pose(model, query, **options)
     s = al.solve(model, query, **options)
     assert s.gamma == pytest.approx(max(problem.certify_answer(e).gamma for e in every), rel=2e-8)
     assert s.gap <= 1e-8

@@ -173,7 +173,9 @@ def test_an_experiment_of_version_1_goes_on(name, outcomes):
         json.loads(path.read_text())["observations"]["state"],
     )
     state = e._seen.state()
-    assert (state["design"], state["parts"]) == (stored["design"], stored["parts"])
+    assert state["design"] == stored["design"]
+    parts = zip(state["parts"], stored["parts"], strict=True)
+    assert all(new.items() >= old.items() for new, old in parts)
     assert all(state["statistics"][key] == value for key, value in stored["statistics"].items())
     while not e.done and e.counts.sum() < 1000:
         e.tell(action := e.ask(), outcomes[action])

@@ -110,7 +110,7 @@ def test_a_batch_does_not_depend_on_its_chunks(rule, query, monkeypatch):
     assert batch(3) == batch(500)
 
 
-def test_ctrl_c_ends_a_large_ask_and_leaves_no_trace(monkeypatch):
+def test_ctrl_c_ends_a_large_ask_and_leaves_no_trace(monkeypatch, request):
     e, twin = (
         Experiment(al.Bernoulli, 3, rule="kkt-ids", seed=0, counts=9, sums=[5, 4, 3]) for _ in "ab"
     )
@@ -122,6 +122,9 @@ def test_ctrl_c_ends_a_large_ask_and_leaves_no_trace(monkeypatch):
         if sum(planned) > 100:
             signal.raise_signal(signal.SIGINT)
 
+    # A job in the background starts with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with monkeypatch.context() as patch:
         patch.setattr(loop, "compiled_plan", interrupted)
         with pytest.raises(KeyboardInterrupt):

@@ -64,6 +64,12 @@ def test_an_accuracy_out_of_reach_is_reported_and_the_agent_never_stops_early():
     assert agent.evaluate(100).at_horizon == 1
 
 
+def test_the_interval_for_the_samples_stays_within_the_horizon():
+    agent = learned.pretrained("magic-0.1")
+    ends = np.array([agent.evaluate(episodes=3, seed=seed).samples for seed in range(40)])
+    assert 0 <= ends.min() <= ends.max() <= agent.plan.horizon
+
+
 def test_an_image_counts_once_however_often_it_is_used():
     agent = learned.pretrained("digits")
     once, twice = agent.evaluate(1000), agent.evaluate(2000)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import allocation as al
-from allocation.solvers.problem import pose
 import dynamics
+from allocation.solvers.problem import pose
 from allocation.solvers.searching import OptimalSearch
 from experiments.references.structured_examples import geometric_divergence, two_states
 

@@ -12,7 +12,7 @@ import allocation as al
 import dynamics
 from experiments.benchmarks.speed import spread
 from experiments.benchmarks.timing import against, race
-from experiments.claims import Claim, at_least, at_most, noted
+from experiments.claims import Claim, at_least, at_most
 from experiments.lab import Lab
 from experiments.references.euler import compiled_euler, euler
 
@@ -38,4 +38,4 @@ def against_euler(arms: int) -> Iterator[Claim]:
     name, detail = f"K={arms}, over Euler", f"with a step of {step:.1e}"
     same, alone = f"{name} on the same compiled field", f"{name} compiled for this problem alone"
     yield at_least(same, looped / ours, 20, "×", f"{against(ours, looped)}, {detail}")
-    yield noted(alone, compiled / ours, "×", f"{against(ours, compiled)}, {detail}")
+    yield at_least(alone, compiled / ours, 20, "×", f"{against(ours, compiled)}, {detail}")

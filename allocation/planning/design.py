@@ -1,10 +1,10 @@
 """What planning needs to know about how the samples were taken."""
 
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -20,12 +20,16 @@ TRACE = 0.25  # the count that stands in for none, so that variances stay finite
 
 class Verdict(NamedTuple):
     margin: float
-    """Nats above the bar for the likeliest pitfall: it is safe to stop from 0."""
-    doubtful: Sequence[int]
+    """Nats above the threshold for the likeliest pitfall: it is safe to stop from 0."""
+    rival_arms: Sequence[int]
     """The arms in the pitfalls that remain, likeliest first."""
 
+    @classmethod
+    def of(cls, found: Evidence) -> Self:
+        return cls(found.margin, list(dict.fromkeys(chain.from_iterable(found.arms))))
 
-class Optimum(NamedTuple):
+
+class LongRunShares(NamedTuple):
     """The asymptotically best shares, for the arms that have data."""
 
     solution: Solution
@@ -82,7 +86,7 @@ class Design(ABC):
         """A row (low, high) for each arm's mean, valid for all arms at all times."""
 
     @abstractmethod
-    def optimum(self, query: Query, min_share: float, objective: Objective) -> Optimum:
+    def optimum(self, query: Query, min_share: float, objective: Objective) -> LongRunShares:
         """Raises `TieError` if there is no single answer."""
 
     @abstractmethod
@@ -116,22 +120,12 @@ class Design(ABC):
         """Each arm's part in amounts of the actions."""
         return amounts
 
-    def bar(self, query: Query, delta: float) -> float:
+    def threshold(self, query: Query, delta: float) -> float:
         """About the z²/2 at which the proven rule rules out a contrast."""
         return math.log(self.statements(query)) - math.log(delta) + self.overhead
 
     def statements(self, query: Query) -> int:
         return query.statements(len(self.means))
-
-
-def tags(count: int) -> list[str]:
-    """Names for `evidence` from which `read_evidence` can tell the arms again."""
-    return [f"<{arm}>" for arm in range(count)]
-
-
-def read_evidence(found: Evidence) -> Verdict:
-    tagged = re.findall(r"<(\d+)>", "".join(found.rivals))
-    return Verdict(found.margin, list(dict.fromkeys(map(int, tagged))))
 
 
 def amended(query: Query, **changes: Any) -> Query:

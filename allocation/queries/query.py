@@ -206,6 +206,13 @@ class Query(ABC):
         """One pitfall of a table in words."""
         return self.words(terms[row["challenger"]], terms[row["first"] : row["last"]], names)
 
+    def arms_in(self, terms: Records, row: Any) -> tuple[int, ...]:
+        """`Pitfalls.arms_in` for one pitfall of a table."""
+        arms = terms["arm"]
+        challenger, defenders = int(arms[row["challenger"]]), arms[row["first"] : row["last"]]
+        alone = len(defenders) and defenders[0] == defenders[-1]  # one arm may have two terms
+        return (challenger, int(defenders[0])) if alone else (challenger,)
+
     @property
     def chooses(self) -> bool:
         """Whether it names k arms, and `answers` gives just the likeliest of many right choices."""

@@ -7,7 +7,11 @@ array([0.417, 0.39 , 0.136, 0.057])
 
 from typing import TYPE_CHECKING, Any
 
-from allocation.arms.models import Bernoulli, Exponential, Gaussian, GaussianUnknownSd, Poisson
+from allocation.arms.families.bernoulli import Bernoulli
+from allocation.arms.families.exponential import Exponential
+from allocation.arms.families.gaussian import Gaussian
+from allocation.arms.families.poisson import Poisson
+from allocation.arms.families.unknown_sd import GaussianUnknownSd
 from allocation.arms.verdicts import evidence, intervals
 from allocation.core.errors import ConvergenceError, TieError
 from allocation.core.evaluations import DenseEvaluation

@@ -3,7 +3,6 @@
 A failed check only holds back a stop, so it can't break a proof. docs/stopping.md has the rates.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,25 +22,6 @@ out in the tail, and asks more. One with nats to spare outlasts the Edgeworth co
 """
 SKEW_PERIODS = 15
 """Skew biases each period's t statistic, so past this many periods the samples must grow faster."""
-
-
-class Moments(NamedTuple):
-    """What a law says of an outcome beyond its mean."""
-
-    variance: Callable[[Floats, Floats], Floats] | None = None
-    """From the means and the known sds."""
-    scatter: float = 1.0
-    """How much more the variance's ratio to that one scatters than for Gaussian outcomes."""
-    symmetric: bool = False
-
-
-MOMENTS: dict[type[models.Arms], Moments] = {
-    models.Bernoulli: Moments(),  # its test holds for any outcomes from 0 to 1
-    models.Poisson: Moments(lambda means, sd: means, 1.5),
-    models.Exponential: Moments(lambda means, sd: means**2, 4.0),
-    models.Gaussian: Moments(lambda means, sd: sd**2 + 0 * means, symmetric=True),
-    models.GaussianUnknownSd: Moments(symmetric=True),
-}
 
 
 class LawCheck(NamedTuple):
@@ -66,7 +46,7 @@ def check_law(
 
     Only `independent` arms are pooled.
     """
-    moments, degrees = MOMENTS[family], cells.degrees
+    moments, degrees = family.moments, cells.degrees
     dispersion, skew, shortfall = "", "", np.zeros(len(degrees))
     squares = allowed = cells.squares.sum(axis=0)
     if moments.variance:

@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from allocation.arms.families.gaussian import GaussianKL
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.core.interface import Floats, Ints
-from allocation.families.divergences import GaussianKL
 from allocation.queries.builtin import Query
 
 

@@ -2,10 +2,11 @@
 
 import copy
 import dataclasses
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +14,8 @@ from numpy.typing import ArrayLike
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.core import validation
 from allocation.core.interface import Floats, Model, Objective
-from allocation.families import divergences as families
-from allocation.families import laws
-from allocation.families.divergences import Family
-from allocation.families.laws import Law
+from allocation.families.divergences import Family, convex
+from allocation.families.laws import Law, outcome
 from allocation.queries.builtin import BestArm, Query
 
 if TYPE_CHECKING:
@@ -25,13 +24,71 @@ if TYPE_CHECKING:
 REVERSED = {"fixed-confidence": False, "static-budget": True}
 """Whether an objective's divergence is d(ϑ, θ), from the alternative to the truth."""
 
+FAMILIES: dict[str, type["Arms"]] = {}
+"""Every family that has been defined, by the name under which it is stored."""
+
+
+class Moments(NamedTuple):
+    """What a law says of an outcome beyond its mean, for `checks.py` to hold the data to."""
+
+    variance: Callable[[Floats, Floats], Floats] | None = None
+    """From the means and the known sds."""
+    scatter: float = 1.0
+    """How much more the variance's ratio to that one scatters than for Gaussian outcomes."""
+    symmetric: bool = False
+
 
 @dataclass(frozen=True, eq=False, init=False)
 class Arms(Model):
-    """Arms that are sampled one at a time and tell nothing about each other."""
+    """Arms that are sampled one at a time and tell nothing about each other.
+
+    A subclass is a family. It gives a divergence and a law, and declares here whatever else other
+    code must know of it. What it leaves out is refused by name where it is needed.
+    """
 
     means: Floats
     allowed: ClassVar[validation.Range] = validation.FINITE
+    """The range of a mean, and of an outcome that is told."""
+    support: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+    discrete: ClassVar[bool] = False
+    """Whether outcomes are counts."""
+    knows_sd: ClassVar[bool] = False
+    learns_sd: ClassVar[bool] = False
+    moments: ClassVar[Moments] = Moments()
+    composable: ClassVar[bool] = True
+    """Whether structured models may be built on it, which takes exact derivatives."""
+    polyhedral: ClassVar[tuple[Objective, ...]] = ()
+    """The objectives for which `structured/forms/nearest.py` can project onto a polyhedron."""
+    within_periods: ClassVar[Any] = None
+    """`(sides, sd)`: a log e-value against each contrast being at most 0 in every period."""
+    only_orders: ClassVar[bool] = False
+    """Whether that e-value can tell only which of two means is the larger."""
+    planning_variance: ClassVar[Any] = None
+    """`(at, means, rare)`: the variance at some means, for arms with no sd. No event yet doesn't
+    mean no noise, so `rare` is a rate that the data can't tell from 0."""
+
+    def __init_subclass__(cls) -> None:
+        FAMILIES[cls.stored_name()] = cls
+
+    @classmethod
+    def stored_name(cls) -> str:
+        """A user's class never takes the place of one of ours."""
+        return cls.__name__ if cls.__module__.startswith("allocation.") else f"own {cls.__name__}"
+
+    @classmethod
+    def check_observable(cls) -> None:
+        """Refuse a class whose divergence and law don't come together, and so may not agree."""
+        owners = {next(c for c in cls.__mro__ if part in vars(c)) for part in ("family", "law")}
+        if len(owners) > 1 or Arms in owners:
+            raise ValueError(
+                f"to be sampled, {cls.__name__} must define both family and law, or neither. "
+                "A subclass of ExponentialFamily needs only its divergence"
+            )
+
+    @classmethod
+    def fit(cls, means: Floats, counts: Floats, squares: Floats, sd: Floats | None) -> Self:
+        """The model at sample means, given the sums of squared deviations and any known sd."""
+        return cls(means, *([] if sd is None else [sd]))
 
     def __init__(self, means: ArrayLike) -> None:
         object.__setattr__(self, "means", validation.array("means", means, self.allowed))
@@ -46,18 +103,25 @@ class Arms(Model):
     def law(self) -> Law:
         """The distribution of an outcome."""
 
+    def exchanged(self, objective: Objective) -> Family:
+        """The divergence with its two means exchanged, for its slope in the first of them."""
+        return self.family("fixed-confidence" if REVERSED[objective] else "static-budget")
+
+    def check_drawable(self) -> None:
+        """Refuse a model whose outcomes can't be simulated."""
+
     def draw(self, action: int, rng: np.random.Generator) -> float:
-        return laws.outcome(self.law(), action, self.means[action], rng)
+        return outcome(self.law(), action, self.means[action], rng)
 
     def observations(self, query: Query | None) -> "ArmObservations":
         from allocation.arms.observations import ArmObservations
 
-        known = self.sd if isinstance(self, Gaussian) else None
+        known = vars(self)["sd"] if self.knows_sd else None
         return ArmObservations(type(self), self.actions, query, known)
 
     def one_minimum(self, objective: Objective, epsilon: float) -> bool:
         """Whether two arms that meet `epsilon` apart have just one locally cheapest way to."""
-        return True
+        return convex(self.family(objective))
 
     @property
     def actions(self) -> int:
@@ -90,11 +154,12 @@ class Arms(Model):
     def contenders(
         self, query: Query | None, objective: Objective, costs: Floats
     ) -> Iterator[ArmPitfalls]:
-        if type(query) is not BestArm:  # nothing is known of a subclass's symmetries
+        # Nothing is known of a subclass's symmetries.
+        if type(query) is not BestArm or (traits := self.traits(objective)) is None:
             yield from self.pitfalls(query, objective)
             return
         # Of two arms with one noise and cost, the better is the easier answer: swap their shares.
-        seen, traits = set(), (costs, *self.traits(objective))
+        seen, traits = set(), (costs, *traits)
         for pitfalls in self.pitfalls(query, objective):
             if (own := tuple(trait[pitfalls.answer] for trait in traits)) not in seen:
                 seen.add(own)
@@ -103,8 +168,9 @@ class Arms(Model):
     def most_solves(self, arms: int) -> int:
         return 15_000 // arms  # about half a second
 
-    def traits(self, objective: Objective) -> Sequence[Floats]:
-        return self.family(objective)
+    def traits(self, objective: Objective) -> Sequence[Floats] | None:
+        family: Any = self.family(objective)
+        return tuple(family)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -117,76 +183,6 @@ class NoisyArms(Arms):
         super().__init__(means)
         sd = validation.per_arm("sd", sd, validation.POSITIVE, self.means.shape)
         object.__setattr__(self, "sd", sd)
-
-
-class Gaussian(NoisyArms):
-    """Gaussian arms whose standard deviations `sd` are known: one for all, or one for each."""
-
-    def __init__(self, means: ArrayLike, sd: ArrayLike = 1.0) -> None:
-        super().__init__(means, sd)
-
-    def family(self, objective: Objective) -> Family:
-        return families.GaussianKL(self.sd.ravel())
-
-    def law(self) -> Law:
-        return laws.GaussianLaw(self.sd)
-
-
-class GaussianUnknownSd(NoisyArms):
-    """Gaussian arms whose standard deviations are truly `sd`, but must be learned too."""
-
-    def family(self, objective: Objective) -> Family:
-        # Reversed, the nearest alternative keeps its variance.
-        kind = families.GaussianKL if REVERSED[objective] else families.UnknownSdKL
-        return kind(self.sd.ravel())
-
-    def law(self) -> Law:
-        return laws.UnknownSdLaw(self.sd)
-
-    def one_minimum(self, objective: Objective, epsilon: float) -> bool:
-        return REVERSED[objective]
-
-
-class Bernoulli(Arms):
-    """Arms that succeed or fail, with the success rates `means`."""
-
-    allowed = validation.PROBABILITY
-
-    def family(self, objective: Objective) -> Family:
-        reverse = REVERSED[objective]
-        return families.ReversedBernoulliKL() if reverse else families.BernoulliKL()
-
-    def law(self) -> Law:
-        return laws.BernoulliLaw()
-
-
-class Poisson(Arms):
-    """Arms that give counts."""
-
-    allowed = validation.NON_NEGATIVE
-
-    def family(self, objective: Objective) -> Family:
-        reverse = REVERSED[objective]
-        return families.ReversedPoissonKL() if reverse else families.PoissonKL()
-
-    def law(self) -> Law:
-        return laws.PoissonLaw()
-
-
-class Exponential(Arms):
-    """Arms that give waiting times, described by their means and not their rates."""
-
-    allowed = validation.POSITIVE
-
-    def family(self, objective: Objective) -> Family:
-        reverse = REVERSED[objective]
-        return families.ReversedExponentialKL() if reverse else families.ExponentialKL()
-
-    def law(self) -> Law:
-        return laws.ExponentialLaw()
-
-    def one_minimum(self, objective: Objective, epsilon: float) -> bool:
-        return REVERSED[objective] or epsilon == 0  # d is convex in 1/ϑ
 
 
 _BEST_ARM = BestArm()

@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation.arms import models
-from allocation.arms.checks import MOMENTS, check_law
-from allocation.arms.models import Arms, Gaussian, GaussianUnknownSd, Poisson
+from allocation.arms.checks import check_law
+from allocation.arms.models import FAMILIES, Arms
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.arms.verdicts import evidence, open_query
 from allocation.core import validation
@@ -18,7 +17,6 @@ from allocation.core.interface import Evidence, Floats, Ints, Names, Objections,
 from allocation.queries import builtin as queries
 from allocation.stopping.cells import Cells
 
-FAMILIES = (Gaussian, GaussianUnknownSd, models.Bernoulli, Poisson, models.Exponential)
 TALLIES = ("counts", "sums", "squares", "cubes")
 SAMPLE_ON = "sample on"
 """The way forward that takes no act of the user's."""
@@ -44,9 +42,10 @@ def tally(
 
 class ArmObservations(Observations):
     def __init__(self, family: type[Arms], arms: int, query: Any, sd: ArrayLike | None) -> None:
-        if family not in FAMILIES:
+        if not (isinstance(family, type) and issubclass(family, Arms)):
             raise ValueError(f"the family must be a class such as Bernoulli, not {family!r}")
-        if (sd is None) == (family is Gaussian):
+        family.check_observable()
+        if (sd is None) == family.knows_sd:
             raise ValueError("a known sd goes with Gaussian, and with no other family")
         self.family, self.query = family, open_query(query, arms)
         self.sd = None if sd is None else validation.per_arm("sd", sd, validation.POSITIVE, (arms,))
@@ -54,7 +53,7 @@ class ArmObservations(Observations):
 
     @property
     def warm_up(self) -> int:
-        return 2 if self.family is GaussianUnknownSd else 1
+        return 2 if self.family.learns_sd else 1
 
     @property
     def means(self) -> Floats:
@@ -64,7 +63,7 @@ class ArmObservations(Observations):
     def add(self, action: int, outcome: Any) -> None:
         outcome = bool(outcome) if isinstance(outcome, np.bool_) else outcome
         value = validation.number(f"a {self.family.__name__} reward", outcome, self.family.allowed)
-        if self.family in (Poisson, models.Bernoulli) and not value.is_integer():
+        if self.family.discrete and not value.is_integer():
             raise ValueError(f"a {self.family.__name__} reward must be a whole number, not {value}")
         old = self.sums[action] / self.counts[action] if self.counts[action] else value
         before, squares = float(self.counts[action]), float(self.squares[action])
@@ -77,7 +76,7 @@ class ArmObservations(Observations):
         """Start from counts and either means or sums. An arm with no count may have any mean."""
         if counts is None or (means is None) == (sums is None):
             raise ValueError("existing data need counts, and either means or sums")
-        if (sample_sd is None) == (self.family is GaussianUnknownSd):
+        if (sample_sd is None) == self.family.learns_sd:
             raise ValueError("existing data need sample_sd if the sd is unknown, and only then")
         n = validation.per_arm("counts", counts, validation.NON_NEGATIVE, self.counts.shape)
 
@@ -141,21 +140,12 @@ class ArmObservations(Observations):
         means = np.minimum(np.maximum(means, allowed.low), allowed.high)  # a sum may round outside
         if np.count_nonzero(self.counts) < len(means):
             seen = means[self.counts > 0]
-            means[self.counts == 0] = seen[self.query.ranked(seen)[-1]] if len(seen) else 0.5
+            anywhere = min(max(0.5, allowed.low), allowed.high)
+            means[self.counts == 0] = seen[self.query.ranked(seen)[-1]] if len(seen) else anywhere
         return self.model_at(means)
 
     def model_at(self, means: Floats) -> Arms:
-        if self.sd is not None:
-            return Gaussian(means, self.sd)
-        noise = [self._spread(means)] if self.family is GaussianUnknownSd else []
-        return self.family(means, *noise)
-
-    def _spread(self, means: Floats) -> Floats:
-        """Outcomes that all agree don't show that an arm is free of noise: lend it the others'."""
-        sd = np.sqrt(self.squares / self.counts.clip(1))
-        steady = sd <= np.maximum(1e-14 * abs(means), 1 / validation.LARGEST)
-        sd[steady] = sd[~steady].max(initial=0) or np.ptp(means) or 1.0
-        return sd.clip(1 / validation.LARGEST, validation.LARGEST)
+        return self.family.fit(means, self.counts, self.squares, self.sd)
 
     def estimate(self) -> ArmPitfalls | None:
         if self.counts.min() < self.warm_up:
@@ -182,7 +172,7 @@ class ArmObservations(Observations):
         dispersion, skew, shortfall = check_law(self.family, self.known_sd, cells, margin, names)
         learn = "tell them to a new experiment of GaussianUnknownSd, which learns the spread"
         remedies = {dispersion: learn, skew: SAMPLE_ON}
-        untested = self.sd is None and MOMENTS[self.family].variance and margin >= 0
+        untested = self.sd is None and self.family.moments.variance and margin >= 0
         if untested and (self.counts - 1).clip(0).sum() < FEWEST_DEGREES:
             remedies["The outcomes are too few to show their spread"] = SAMPLE_ON
         return Objections([f"{flaw}: {way}." for flaw, way in remedies.items() if flaw], shortfall)
@@ -193,7 +183,7 @@ class ArmObservations(Observations):
     def state(self) -> dict[str, Any]:
         fields = {key: np.array(value).tolist() for key, value in vars(self.query).items()}
         return {
-            "family": self.family.__name__,
+            "family": self.family.stored_name(),
             "sd": None if self.sd is None else self.sd.tolist(),
             "query": {"name": type(self.query).__name__, **fields},
             **self.tallies(),
@@ -203,7 +193,11 @@ class ArmObservations(Observations):
     def restore(cls, state: dict[str, Any]) -> Self:
         fields = dict(state["query"])
         query = queries.BY_NAME[fields.pop("name")](**fields)
-        family = {each.__name__: each for each in FAMILIES}[state["family"]]
+        if (family := FAMILIES.get(name := state["family"])) is None:
+            raise ValueError(
+                f"the experiment holds the family {str(name).removeprefix('own ')}: define or "
+                "import that class before loading it"
+            )
         restored = cls(family, len(state["counts"]), query, state["sd"])
         restored.start_from(**{name: state[name] for name in TALLIES if name in state})
         return restored

@@ -12,6 +12,7 @@ from allocation.arms.observations import ArmObservations
 from allocation.arms.periods import Periods
 from allocation.arms.verdicts import rivals_at, weigh
 from allocation.core.interface import Evidence, Ints, Names
+from allocation.families.divergences import require
 from allocation.stopping.cells import Cells
 
 
@@ -20,6 +21,7 @@ class PeriodObservations(ArmObservations):
 
     def __init__(self, family: type[Arms], arms: int, query: Any, sd: ArrayLike | None) -> None:
         super().__init__(family, arms, query, sd)
+        require(family, "within_periods", "comparing arms by period")
         self.current = ""
         self.periods: dict[str, ArmObservations] = {}
 

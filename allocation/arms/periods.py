@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from allocation.arms import models
-from allocation.arms.checks import MOMENTS, TOLERATED
+from allocation.arms.checks import TOLERATED
 from allocation.arms.contrasts import Contrasts, every_contrast
-from allocation.arms.strata import WEALTH, Sides, is_order
-from allocation.arms.streams import student_margins
+from allocation.arms.families.unknown_sd import student_margins
+from allocation.arms.strata import Sides, is_order
 from allocation.core.interface import Floats, Names
 from allocation.core.wording import arms_in_words, counted
 from allocation.queries.builtin import Query
@@ -73,7 +73,7 @@ class Periods:
 
     def __init__(self, family: type[models.Arms], sd: Floats, cells: Cells) -> None:
         self.family, self.sd, self.cells = family, sd, cells
-        stated, degrees = MOMENTS[family].variance, cells.degrees
+        stated, degrees = family.moments.variance, cells.degrees
         weights, squares = (cells.counts - 1).clip(0), cells.squares
         if stated:
             weights, squares = cells.counts, cells.counts * stated(cells.means, sd)
@@ -108,10 +108,10 @@ class Periods:
             dispersions = dispersions.clip(CALMEST)
         t = z / np.sqrt(np.where(dispersions > 1e-12 * z**2, dispersions, np.inf))
         as_units = student_margins(found.periods, t, np.sqrt(degrees), each)
-        if self.family is models.GaussianUnknownSd and not self.sees_noise:
+        if self.family.learns_sd and not self.sees_noise:
             return Comparison(contrasts, as_units, as_units, found)
 
-        by_law = self._blocks(contrasts, lambda sides: WEALTH[self.family](sides, self.sd))
+        by_law = self._blocks(contrasts, lambda sides: self.family.within_periods(sides, self.sd))
         by_law += math.log(each)
         steady = math.log(STEADY * delta) - np.log(stdtr(degrees, -t).clip(1e-320))
         steady += np.log((found.chances / DOUBTFUL).clip(1e-300, 1))
@@ -138,8 +138,9 @@ class Periods:
         if apart.any():
             pair = arms_in_words(contrasts.arms[:, apart.argmax()].tolist(), names)
             return f"No period has both {pair}: sample them side by side, or {remedy}.", more
-        if self.family is models.Exponential and not is_order(contrasts).all():
-            return f"Within periods, exponential arms can only be put in order: {remedy}.", more
+        if self.family.only_orders and not is_order(contrasts).all():
+            kind = self.family.__name__.lower()
+            return f"Within periods, {kind} arms can only be put in order: {remedy}.", more
         if remaining.any() and self.sees_noise and np.median(counts[counts > 0]) < THIN:
             return (
                 f"Most periods have too few outcomes to compare: use longer ones, or {remedy}.",

@@ -11,7 +11,7 @@ from allocation.arms import grid, rows
 from allocation.core import validation
 from allocation.core.evaluations import SparseEvaluation
 from allocation.core.interface import Answer, Floats, Ints, Names, Pitfalls
-from allocation.families.divergences import Family
+from allocation.families.divergences import Family, convex
 from allocation.queries.choices import Choice
 from allocation.queries.query import Query
 from allocation.queries.terms import TERM, Records, Table, make_rows
@@ -28,7 +28,7 @@ class ArmPitfalls(Pitfalls):
 
     def __init__(self, family: Family, means: Floats, query: Query, answer: Answer) -> None:
         self.family, self.means, self.query, self.answer = family, means, query, answer
-        self.actions = len(means)
+        self.actions, self._convex = len(means), convex(family)
         self._partial, self._sheddings = False, 0
 
     @cached_property
@@ -158,7 +158,7 @@ class ArmPitfalls(Pitfalls):
         return p[places[1]][np.argsort(places[0])]
 
     def smoothed(self, p: Floats, *, pinned: bool = False) -> Self:
-        if not hasattr(self.family, "least_curvature"):
+        if self._convex:
             return self
         w = validation.weights(p, self.actions)
         terms, uncut = self.table.terms, self._possible(self.rows.copy())

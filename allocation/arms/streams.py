@@ -8,10 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from allocation.arms.models import GaussianUnknownSd
-from allocation.arms.verdicts import each_margin, rivals_at
 from allocation.core.interface import Floats
-from allocation.queries.builtin import Threshold
 
 LOG_ODDS = np.linspace(-12, 4, 41)  # of the share of its wealth that each bettor stakes
 CAPITAL = 1 / (1 + ((LOG_ODDS + 1.5) / 1.5) ** 2)
@@ -42,11 +39,3 @@ def log_wealth(n: Floats, means: Floats, variances: Floats, worst: Floats) -> Fl
         return n * (losses * math.log1p(-stake) + (1 - losses) * np.log1p(stake * upper))
 
     return np.where(worst > 0, np.inf, mixed(growth))  # such a pitfall is out of the range
-
-
-def student_margins(n: Floats, means: Floats, sds: Floats, delta: float) -> Floats:
-    """For Gaussian values, the t-test martingale less log(1/δ). The sds have the divisor n."""
-    # Each statement of `Threshold` is about one stream, so the streams may be dependent.
-    streams, test = GaussianUnknownSd(means.clip(0), sds), Threshold(0.0)
-    risk = min(delta * test.statements(len(n)), 0.5)
-    return each_margin(streams, rivals_at(streams, test), n.astype(float), risk)

@@ -1,1 +1,1 @@
-"""The laws of an arm's outcomes, and their divergences."""
+"""What a family must offer: a divergence and a law. `allocation.arms.families` has each one."""

@@ -5,16 +5,48 @@ their relative accuracy, however small they are.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from allocation.core.compiled import generic, inlined
 from allocation.core.interface import Floats
 
-Family = Any
-"""A NamedTuple with a `divergence` method and, where the defaults below don't fit, some more."""
+if TYPE_CHECKING:
+    from allocation.solvers.moves import Moves
 
 Jet = tuple[float, float, float]
 """A value, its slope and its curvature."""
+
+
+class Family(Protocol):
+    """A divergence, as a NamedTuple. Each generic function below calls its method of that name.
+
+    It must have `divergence`, and either `convex` or `least_curvature`. Without `reach` its means
+    are unbounded, and without `conic` the cross-check refuses it. The others only save time.
+    """
+
+    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet: ...
+
+
+class Conic(NamedTuple):
+    """Moves, in a coordinate where the divergence is the standard Gaussian or a sum of Poissons."""
+
+    direction: Floats
+    shifts: Floats
+    counts: list[Floats]
+    """The Poisson means: the first gains the shift, and the second loses it."""
+    conjugate: Literal["square", "log", "exp"]
+    """That of the Gaussian divergence, of the Poisson one, or of the reversed Poisson one."""
+
+
+def require(part: Any, method: str, purpose: str) -> None:
+    """Refuse by name a part, or a class of parts, that lacks an optional method."""
+    if getattr(part, method, None) is None:
+        name = getattr(part, "__name__", type(part).__name__)
+        raise ValueError(f"{purpose} needs a {method} method, and {name} has none")
+
+
+def no_conic_form(cause: str) -> ValueError:
+    return ValueError(f'method="cvxpy" has no conic model here: {cause}; use the default method')
 
 
 @generic
@@ -33,9 +65,22 @@ def reach(family: Family, mean: float) -> tuple[float, float]:
 def least_curvature(family: Family, arm: int, mean: float, low: float, high: float) -> float:
     """A lower bound on d″ for ϑ − θ in [low, high], which lies on one side of 0.
 
-    The default says that d is convex. Otherwise |d′| must rise and then fall as ϑ leaves θ.
+    The default is for a `convex` family. Otherwise |d′| must rise and then fall as ϑ leaves θ.
     """
     return 0.0
+
+
+@generic
+def convex(family: Family) -> bool:
+    """Whether d is convex in ϑ. It is not compiled."""
+    require(family, "least_curvature", "a divergence with no convex method")
+    return False
+
+
+@generic
+def conic(family: Family, moves: "Moves") -> Conic:
+    """The form in which `solvers/conic.py` can conjugate it. It is not compiled."""
+    raise no_conic_form(f"it knows no conjugate for {type(family).__name__}")
 
 
 @generic
@@ -50,146 +95,29 @@ def meets_at_mean(family: Family, apart: bool) -> bool:
     return False
 
 
-class GaussianKL(NamedTuple):
-    """d = z²/2, with z = (ϑ − θ)/sd."""
-
-    sd: Floats
-
-    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
-        unit = 1 / self.sd[arm]
-        z = (base - mean + step) * unit
-        return z * z / 2, z * unit, unit * unit
-
-    def precision(self, arm: int) -> float:
-        return 1 / self.sd[arm] ** 2
-
-    def meets_at_mean(self, apart: bool) -> bool:
-        return True
-
-
-class UnknownSdKL(NamedTuple):
-    """d = log(1 + z²)/2: the alternative may change the variance too."""
-
-    sd: Floats
-
-    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
-        z = (base - mean + step) / self.sd[arm]
-        unit = 1 / (self.sd[arm] * (1 + z * z))
-        return math.log1p(z * z) / 2, z * unit, (1 - z * z) * unit * unit
-
-    def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
-        trough = math.copysign(math.sqrt(3) * self.sd[arm], low + high)
-        return divergence(self, arm, mean, mean, min(max(trough, low), high))[2]
-
-    def precision(self, arm: int) -> float:
-        return 1 / self.sd[arm] ** 2
-
-
-class PoissonKL(NamedTuple):
-    """d = θ log(θ/ϑ) − θ + ϑ."""
-
-    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
-        return _poisson(mean, base + step, base - mean + step)
-
-    def reach(self, mean: float) -> tuple[float, float]:
-        return 0.0, math.inf
-
-    def meets_at_mean(self, apart: bool) -> bool:
-        return not apart
-
-
-class BernoulliKL(NamedTuple):
-    """The Poisson divergence of the successes plus that of the failures."""
-
-    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
-        shift = base - mean + step
-        wins = _poisson(mean, base + step, shift)
-        losses = _poisson(1 - mean, 1 - base - step, -shift)
-        return wins[0] + losses[0], wins[1] - losses[1], wins[2] + losses[2]
-
-    def reach(self, mean: float) -> tuple[float, float]:
-        return 0.0, 1.0
-
-    def meets_at_mean(self, apart: bool) -> bool:
-        return not apart
-
-
-class ExponentialKL(NamedTuple):
-    """d = θ/ϑ − 1 − log(θ/ϑ), which is concave above ϑ = 2θ."""
-
-    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
-        point, shift = base + step, base - mean + step
-        if point <= 0:
-            return math.inf, -math.inf, math.inf
-        value = _deviance(point, mean, -shift) / point
-        return value, shift / point / point, (mean - shift) / point / point / point
-
-    def reach(self, mean: float) -> tuple[float, float]:
-        return 0.0, math.inf
-
-    def least_curvature(self, arm: int, mean: float, low: float, high: float) -> float:
-        return divergence(self, arm, mean, mean, min(max(2 * mean, low), high))[2]
-
-    def meets_at_mean(self, apart: bool) -> bool:
-        return not apart
-
-
-class ReversedPoissonKL(NamedTuple):
-    """d(ϑ, θ). An arm that never shows an event can't be mistaken for one that does."""
-
-    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
-        return _reversed_poisson(mean, base + step, base - mean + step)
-
-    def reach(self, mean: float) -> tuple[float, float]:
-        return 0.0, math.inf if mean > 0 else 0.0
-
-
-class ReversedBernoulliKL(NamedTuple):
-    """d(ϑ, θ). Rates of exactly 0 and 1 can't move."""
-
-    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
-        shift = base - mean + step
-        wins = _reversed_poisson(mean, base + step, shift)
-        losses = _reversed_poisson(1 - mean, 1 - base - step, -shift)
-        return wins[0] + losses[0], wins[1] - losses[1], wins[2] + losses[2]
-
-    def reach(self, mean: float) -> tuple[float, float]:
-        return (0.0, 1.0) if 0 < mean < 1 else (mean, mean)
-
-
-class ReversedExponentialKL(NamedTuple):
-    """d(ϑ, θ) = ϑ/θ − 1 − log(ϑ/θ): the Poisson divergence over θ."""
-
-    def divergence(self, arm: int, mean: float, base: float, step: float) -> Jet:
-        value, slope, curvature = _poisson(mean, base + step, base - mean + step)
-        return value / mean, slope / mean, curvature / mean
-
-    def reach(self, mean: float) -> tuple[float, float]:
-        return 0.0, math.inf
-
-
 @inlined
-def _poisson(mean: float, point: float, shift: float) -> Jet:
+def poisson_jet(mean: float, point: float, shift: float) -> Jet:
+    """The Poisson divergence to point = mean + shift, from which several others are built."""
     if mean == 0:
         return max(point, 0.0), 1.0, 0.0
     if point <= 0:
         return math.inf, -math.inf, math.inf
     inverse = 1 / point
-    return _deviance(mean, point, shift), shift * inverse, mean * inverse * inverse
+    return deviance(mean, point, shift), shift * inverse, mean * inverse * inverse
 
 
 @inlined
-def _reversed_poisson(mean: float, point: float, shift: float) -> Jet:
+def reversed_poisson_jet(mean: float, point: float, shift: float) -> Jet:
     if point <= 0:
         return mean, -math.inf, math.inf
     if mean == 0:
         return math.inf, math.inf, math.inf
     slope = math.log1p(shift / mean) if 2 * point > mean else math.log(point / mean)
-    return _deviance(point, mean, -shift), slope, 1 / point
+    return deviance(point, mean, -shift), slope, 1 / point
 
 
 @inlined
-def _deviance(x: float, y: float, shift: float) -> float:
+def deviance(x: float, y: float, shift: float) -> float:
     """x log(x/y) − x + y for positive x and y = x + shift, free of cancellation.
 
     Near y = x it uses log(y/x) = 2 artanh v, with v = shift/(x + y), and cancels the first term

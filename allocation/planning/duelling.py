@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from allocation.arms.contrasts import Contrasts, every_contrast
-from allocation.arms.models import Bernoulli
+from allocation.arms.families.bernoulli import Bernoulli
 from allocation.arms.verdicts import intervals
 from allocation.core.interface import Floats, Ints, Objective
 from allocation.core.wording import listing, quoted

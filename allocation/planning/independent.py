@@ -6,7 +6,8 @@ import numpy as np
 
 from allocation.arms.checks import LawCheck, check_law
 from allocation.arms.contrasts import Contrasts
-from allocation.arms.models import Arms, GaussianUnknownSd
+from allocation.arms.families.unknown_sd import GaussianUnknownSd
+from allocation.arms.models import Arms
 from allocation.arms.verdicts import evidence, intervals
 from allocation.core.interface import Floats, Ints, Objections, Objective
 from allocation.core.wording import quoted
@@ -28,7 +29,6 @@ from allocation.queries.builtin import BestArm, Query
 from allocation.solvers.checking import check
 from allocation.solvers.solving import solve
 from allocation.stopping.cells import Cells
-from allocation.tables.families import Family
 from allocation.tables.summary import Summary
 
 LOPSIDED = 0.25  # up to about 3 nats, on a bar of 12
@@ -41,9 +41,7 @@ class Independent(Design):
         typical = np.median(arms.means[self.seen]) if self.seen.any() else outcomes.low + 0.5
         self.means = np.where(self.seen, arms.means, typical)
         self.knows_noise = outcomes.knows_noise and bool(self.seen.any())
-        self.overhead = (
-            7.0 if outcomes.estimated or outcomes.family is Family.GAUSSIAN_UNKNOWN_SD else 3.0
-        )
+        self.overhead = 7.0 if outcomes.law.learns_sd else 3.0
         self.words, self.variance_ratio = outcomes.words, outcomes.variance_ratio
         self.declared = outcomes.declared
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from allocation.arms.models import Arms, GaussianUnknownSd
+from allocation.arms.families.unknown_sd import GaussianUnknownSd
+from allocation.arms.models import Arms
 from allocation.core.interface import Floats, Ints
 from allocation.core.wording import listing, quoted
 from allocation.tables.families import Family, pooled_sd
@@ -44,25 +45,17 @@ class Outcomes:
 
     @property
     def is_bounded(self) -> bool:
-        return self.family is Family.BERNOULLI
+        return self.family.is_bounded
 
     def model(self, means: Floats, sds: Floats) -> Arms:
         return self.family.model(np.clip((means - self.low) / self.width, *self.family.bounds), sds)
 
     def variance(self, arms: Ints, means: Floats, moves: Any) -> Floats:
         """A v for which the divergence d(mean, mean + move) is about move²/2v."""
-        at = (means + 2 / 3 * moves - self.low) / self.width
-        rare = 0.5 / (self.counts[arms] + 1)  # no event yet doesn't mean no noise
         if self.family.has_sd:
             return self.steady_sds[arms] ** 2 + 0.4 * self.estimated * moves**2
-        match self.family:
-            case Family.BERNOULLI:
-                at = np.clip(at, rare / 2, 1 - rare / 2)
-                return self.width**2 * at * (1 - at)
-            case Family.POISSON:
-                return np.maximum(at, rare)
-            case _:
-                return np.maximum(at, means / 3) ** 2
+        at, rare = (means + 2 / 3 * moves - self.low) / self.width, 0.5 / (self.counts[arms] + 1)
+        return self.width**2 * self.family.kind.planning_variance(at, means, rare)
 
     def reflect(self, means: Floats) -> Floats:
         """Fold means that lie outside the family's range back into it."""
@@ -89,10 +82,10 @@ def choose_outcomes(arms: Summary, family: Family | None, sds: Floats | None) ->
         return replace(found, words=words, premise="a law that you declare", declared=False)
     if family.has_sd:
         return _estimated(arms, family)
-    if family is Family.EXPONENTIAL and (arms.means == 0).any():
+    if family.kind.allowed.low > 0 and (arms.means == 0).any():
         name = quoted(arms.names[int(np.argmax(arms.means == 0))])
         raise ValueError(f"arm {name} has mean 0, which --family {family} rules out")
-    premise = "outcomes from 0 to 1" if family is Family.BERNOULLI else f"the {family} law"
+    premise = "outcomes from 0 to 1" if family.is_bounded else f"the {family} law"
     return Outcomes(family, str(family), premise, counts, ones, ones)
 
 

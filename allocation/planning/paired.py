@@ -11,7 +11,8 @@ import numpy as np
 
 from allocation.arms.checks import LawCheck, check_law
 from allocation.arms.contrasts import Contrasts, every_contrast, nearest_contrasts
-from allocation.arms.streams import log_wealth, student_margins
+from allocation.arms.families.unknown_sd import student_margins
+from allocation.arms.streams import log_wealth
 from allocation.core.interface import Floats
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Joint

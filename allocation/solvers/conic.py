@@ -21,8 +21,7 @@ from scipy import optimize, sparse, special
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.core.errors import ConvergenceError
 from allocation.core.interface import Floats, Pitfalls
-from allocation.families import divergences as families
-from allocation.families.divergences import Family
+from allocation.families.divergences import Family, conic, no_conic_form
 from allocation.solvers.certificate import Certified, upper_bound
 from allocation.solvers.moves import Moves, list_moves, refuse_large
 
@@ -55,7 +54,7 @@ def solve(pitfalls: Pitfalls, costs: Floats, min_share: float) -> Certified:
         ConvergenceError: No pass gave an allocation.
     """
     if not isinstance(pitfalls, ArmPitfalls):
-        raise _no_model("it covers independent arms only")
+        raise no_conic_form("it covers independent arms only")
     refuse_large(pitfalls)
     arms = pitfalls.actions
     if not len(pitfalls):
@@ -82,10 +81,6 @@ def solve(pitfalls: Pitfalls, costs: Floats, min_share: float) -> Certified:
     if best is None:
         raise ConvergenceError("Clarabel could not solve the conic model; use the default method")
     return best
-
-
-def _no_model(cause: str) -> ValueError:
-    return ValueError(f'method="cvxpy" has no conic model here: {cause}; use the default method')
 
 
 def _crude_weights(moves: Moves, arms: int) -> Floats:
@@ -126,7 +121,7 @@ def _lagrangians(
     cones: Cones, family: Family, moves: Moves, scale: Floats, w: cp.Expression
 ) -> list[cp.Expression]:
     """Each move's y shift − w ψ(y/w), at each end of the level's range."""
-    direction, shifts, counts = _coordinates(family, moves)
+    direction, shifts, counts, form = conic(family, moves)
     furthest = (direction[:, None] * shifts).max(axis=1)
     # An arm that other pitfalls make heavy moves only part of the way.
     part = 1 / np.sqrt(np.maximum(1, scale * moves.price))
@@ -136,10 +131,10 @@ def _lagrangians(
     y, conjugate = cp.Constant(0), cp.Constant(0)
     for sign, count in zip((1, -1), counts, strict=False):
         z, rising = cp.multiply(part, cp.Variable(len(step))), sign * direction
-        if isinstance(family, families.GaussianKL):
+        if form == "square":
             slope = step
             psi = _square(cones, z, w) / 2
-        elif isinstance(family, families.ReversedPoissonKL | families.ReversedBernoulliKL):
+        elif form == "exp":
             slope = np.log1p(step / count)
             slope = np.where(rising > 0, slope, np.minimum(slope, 1))
             psi = _exp_remainder(cones, rising * slope, z, w)
@@ -150,42 +145,6 @@ def _lagrangians(
         conjugate += cp.multiply(scale * count * slope**2, psi)
     cones.append(cp.multiply(direction * furthest, y) >= 0)
     return [cp.multiply(shift, y) - conjugate for shift in shifts.T]
-
-
-def _coordinates(family: Family, moves: Moves) -> tuple[Floats, Floats, list[Floats]]:
-    """The moves' directions and shifts, in a coordinate in which the divergence is convex.
-
-    There it is the standard Gaussian one, or a sum of Poisson ones. Their means, the counts, come
-    last: the first count gains the shift and the second loses it.
-    """
-    direction, shifts, mean, one = (
-        moves.direction,
-        moves.shifts,
-        moves.mean,
-        np.ones(len(moves.arm)),
-    )
-    match family:
-        case families.GaussianKL():
-            return direction, shifts / family.sd[moves.arm, None], [one]
-        case families.PoissonKL() | families.ReversedPoissonKL():
-            return direction, shifts, [mean]
-        case families.BernoulliKL() | families.ReversedBernoulliKL():
-            return direction, shifts, [mean, 1 - mean]
-        case families.ReversedExponentialKL():  # ϑ/θ − 1
-            return direction, shifts / mean[:, None], [one]
-        case families.ExponentialKL() if moves.abreast.all():  # θ/ϑ − 1, linear in the rate
-            return -direction, -shifts / (mean[:, None] + shifts), [one]
-        case families.ExponentialKL():
-            raise _no_model(
-                "the Exponential divergence is convex only in the rate 1/mean, and an epsilon or "
-                "a distance from a threshold is not linear in the rate"
-            )
-        case families.UnknownSdKL():
-            raise _no_model(
-                "with unknown variances the divergence is not convex, so only queries that "
-                "compare each arm with a fixed threshold have one"
-            )
-    raise _no_model(f"it knows no conjugate for {type(family).__name__}")
 
 
 # An exponential cone would hold the two remainders below as differences of numbers 1/s² times as

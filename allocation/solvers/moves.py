@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.core.interface import Floats, Ints
-from allocation.families.divergences import GaussianKL
+from allocation.families.divergences import meets_at_mean
 
 MAX_PITFALLS = 1_000
 MAX_TERMS = 5_000
@@ -41,7 +41,8 @@ class Moves(NamedTuple):
 def refuse_large(pitfalls: ArmPitfalls) -> None:
     """Count the pitfalls and their terms without listing them."""
     table = pitfalls.table
-    cheap = isinstance(pitfalls.family, GaussianKL) and pitfalls.actions <= 300  # one cone a term
+    quadratic = meets_at_mean(pitfalls.family, True)  # which takes one cone a term
+    cheap = quadratic and pitfalls.actions <= 300
     most_pitfalls, most_terms = (
         limit * (10 if cheap else 1) for limit in (MAX_PITFALLS, MAX_TERMS)
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from allocation.arms.models import Arms, GaussianUnknownSd
+from allocation.arms.models import Arms
 from allocation.core.interface import Floats, Objective
 from allocation.families.jets import jets
 from allocation.solvers.problem import pose
@@ -36,8 +36,6 @@ def sensitivity(
     points = pitfalls.alternatives(best.p)
 
     # The slope in a divergence's first mean is that of the reversed one in its second.
-    other: Objective = "static-budget" if objective == "fixed-confidence" else "fixed-confidence"
-    family = model.family(objective if isinstance(model, GaussianUnknownSd) else other)
-    slopes = jets(family, points, model.means)[1]
+    slopes = jets(model.exchanged(objective), points, model.means)[1]
     slopes[(points == model.means) | (best.mu[:, None] == 0)] = 0.0
     return best.mu @ slopes * best.p / (problem.costs @ best.p)

@@ -7,13 +7,12 @@ import numpy as np
 
 from allocation.core.compiled import formula
 from allocation.core.interface import Floats
-from allocation.families.divergences import reach
-from allocation.families.laws import UnknownSdLaw
+from allocation.families.divergences import reach, require
 from allocation.queries import layouts
 from allocation.queries.builtin import Query
 from allocation.queries.levels import Row, score_at
 from allocation.queries.terms import Records
-from allocation.stopping.mixtures import NullHypothesis, Students, Tilts, log_e_value
+from allocation.stopping.mixtures import NullHypothesis, Tilts, log_e_value
 
 SLACK = 0.03  # in nats: a pitfall this close to the bar may be left for the next look
 
@@ -34,8 +33,9 @@ def make_test(family: Any, law: Any, query: Query, arms: int, delta: float) -> T
 
 
 def make_mixture(law: Any, ends: tuple[float, float], arms: int, bar: float) -> Any:
-    if isinstance(law, UnknownSdLaw):
-        return Students(law)
+    if hasattr(law, "own_mixture"):
+        return law.own_mixture()
+    require(law, "log_ratio", "the stopping rule")
     # The likelihood at the bar is about one step wide, so the grid loses only a few percent.
     return Tilts(law, 1.5 / math.sqrt(bar + 3), *ends, np.empty(arms + 1))
 

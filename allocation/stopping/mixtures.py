@@ -65,7 +65,7 @@ class Tilts(NamedTuple):
         low: float,
         high: float,
     ) -> float:
-        last, information = _moving(terms, null_hypothesis, high), 1.0
+        last, information = moving(terms, null_hypothesis, high), 1.0
         for index in range(null_hypothesis.first - 1, last):
             term = terms[null_hypothesis.challenger if index < null_hypothesis.first else index]
             information = max(information, counts[term["arm"]] * _information(self, term))
@@ -103,44 +103,6 @@ class Tilts(NamedTuple):
         return total + all_idle + log_spacing(self.step)
 
 
-class Students(NamedTuple):
-    """For unknown variances: each arm's one-sided t-test martingale, joined by Fisher's rule."""
-
-    law: Law
-
-    def log_e_value(
-        self,
-        terms: Records,
-        null_hypothesis: NullHypothesis,
-        counts: Floats,
-        low: float,
-        high: float,
-    ) -> float:
-        challenger = terms[null_hypothesis.challenger]
-        gap = low - score_at(challenger, challenger["mean"])
-        total = _student(counts[challenger["arm"]], gap / self.law.sd[challenger["arm"]])
-        if null_hypothesis.first == null_hypothesis.last:
-            return total
-        # The union over sets of m defenders gives each size a share in proportion to 1/(m(m+1)).
-        best, m, sets = (
-            _fisher(total, 2) - math.log(2 * null_hypothesis.pool**2 / (null_hypothesis.pool + 1)),
-            0,
-            0.0,
-        )
-        for index in range(null_hypothesis.first, _moving(terms, null_hypothesis, high)):
-            term = terms[index]
-            if term["arm"] != challenger["arm"]:
-                gap = score_at(term, term["mean"]) - high
-                total += _student(counts[term["arm"]], gap / self.law.sd[term["arm"]])
-                m += 1
-                sets += math.log((null_hypothesis.pool - m + 1) / m)
-                cost = sets + math.log(
-                    m * (m + 1) * null_hypothesis.pool / (null_hypothesis.pool + 1)
-                )
-                best = max(best, _fisher(total, m + 1) - cost)
-        return best
-
-
 @inlined
 def log_sum(a: float, b: float) -> float:
     """log(e^a + e^b)."""
@@ -160,7 +122,7 @@ def log_spacing(step: float) -> float:
 
 
 @formula
-def _moving(terms: Records, null_hypothesis: NullHypothesis, level: float) -> int:
+def moving(terms: Records, null_hypothesis: NullHypothesis, level: float) -> int:
     """The end of the defenders that are worth reading: the leader, and others above the level."""
     end = min(null_hypothesis.first + 1, null_hypothesis.last)
     while end < null_hypothesis.last and score_at(terms[end], terms[end]["mean"]) > level:
@@ -183,32 +145,3 @@ def _log_likelihood(mixture: Tilts, term: Term, count: float, level: float, push
     null = min(max(mean_at(term, level), mixture.least), mixture.most)
     ratio = log_ratio(mixture.law, term["arm"], term["mean"], null, push * term["sign"])
     return min(count * ratio, 1e300) if ratio > -math.inf else -1e300
-
-
-@formula
-def _student(count: float, z: float) -> float:
-    """The log of the t-test martingale, or 0 if that is more, for a sample z sds past the null.
-
-    The effect is half-normal with sd s, over a grid of s. The last factor bounds Student's
-    distribution function by the one with two degrees of freedom.
-    """
-    if not (count >= 2 and z > 0):
-        return 0.0
-    total, unexplained = -math.inf, 1 / (1 + z * z)
-    for k in range(math.floor(-math.log(count) / 2) - 1, 5 + int(min(math.log1p(z), 40.0))):
-        shrink = 1 / (1 + count * math.exp(2 * k))
-        explained, rest = (1 - shrink) / (1 + 1 / (z * z)), shrink + (1 - shrink) * unexplained
-        side = 1 + math.sqrt(count * explained / (2 * rest + count * explained))
-        gain = -math.log1p(-explained) if explained < 0.5 else -math.log(rest)
-        ratio = math.log(math.sqrt(shrink) * side) + count / 2 * gain
-        total = log_sum(total, log_prior(k) + ratio)
-    return max(total + log_spacing(1.0), 0.0)
-
-
-@formula
-def _fisher(total: float, m: int) -> float:
-    """At most −log P(a sum of m unit exponentials ≥ total): a geometric series bounds it."""
-    if total <= m:
-        return 0.0
-    tail = (m - 1) * math.log(total) - math.lgamma(m) - math.log1p(-(m - 1) / total)
-    return max(total - tail, 0.0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation.arms.models import Arms, Bernoulli, GaussianUnknownSd, Poisson
+from allocation.arms.models import Arms
 from allocation.arms.observations import ArmObservations
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.core import validation
@@ -19,10 +19,12 @@ def checked_arms(name: str, given: Any, *dimensions: int, known_noise: bool = Fa
     """Independent arms whose means have one of so many dimensions."""
     if not isinstance(given, Arms):
         raise ValueError(f"{name} must be independent arms such as Gaussian(means), not {given!r}")
+    if not given.composable:
+        raise ValueError(f"{name} must be of a built-in family here, not {type(given).__name__}")
     if given.means.ndim not in dimensions:
         wanted = " or ".join(["a list", "a table"][count - 1] for count in dimensions)
         raise ValueError(f"the means of {name} must be {wanted}, not of shape {given.means.shape}")
-    if known_noise and isinstance(given, GaussianUnknownSd):
+    if known_noise and given.learns_sd:
         raise ValueError(f"{name} can't have unknown variances in this model")
     return given
 
@@ -33,9 +35,8 @@ def with_means(arms: Arms, means: ArrayLike) -> Arms:
 
 def blank(arms: Arms) -> Arms:
     """The same design, with nothing left of the true state."""
-    if isinstance(arms, GaussianUnknownSd):
-        return GaussianUnknownSd(np.full(arms.means.shape, 0.5), 1.0)
-    return with_means(arms, 0.5)
+    hidden: dict[str, Any] = {"sd": 1.0} if arms.learns_sd else {}
+    return dataclasses.replace(with_means(arms, 0.5), **hidden)
 
 
 def in_a_row(arms: Arms) -> Arms:
@@ -52,7 +53,7 @@ def empty_record(arms: Arms, query: Query | None = None) -> ArmObservations:
 def smoothed_means(seen: ArmObservations) -> Floats:
     """The sample means; but rates and counts are kept off the ends of their range, and apart."""
     half = 0.5 + tie_breakers(len(seen.counts))
-    if seen.family in (Bernoulli, Poisson):
+    if seen.family.discrete:
         return (seen.sums + half) / (seen.counts + 1)
     return seen.fitted().means
 

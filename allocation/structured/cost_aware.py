@@ -75,7 +75,7 @@ class CostAware(Structured):
     def most_solves(self, arms: int) -> int:
         return self.arms.most_solves(arms)
 
-    def traits(self, objective: Objective) -> Sequence[Floats]:
+    def traits(self, objective: Objective) -> Sequence[Floats] | None:
         return self.arms.traits(objective)
 
     def total_cost(self, population: float) -> Spending:

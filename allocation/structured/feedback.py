@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation.arms.models import Arms, GaussianUnknownSd, as_query
+from allocation.arms.models import Arms, as_query
 from allocation.arms.pitfalls import ArmPitfalls
 from allocation.arms.verdicts import evidence, intervals, rivals_at
 from allocation.core import validation
@@ -101,7 +101,7 @@ class FeedbackObservations(Record):
         seen = self.parts[0]
         if self.together == 1 or not seen.counts.any():
             return seen.evidence(delta, names)
-        if self.together > 2 or seen.family is GaussianUnknownSd:
+        if self.together > 2 or seen.family.learns_sd:
             return super().evidence(delta, names)
         # By Cauchy–Schwarz, a value that came with others may count as half a sample.
         halves = copy.copy(seen)

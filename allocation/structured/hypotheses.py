@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation.arms.models import Arms, Gaussian
+from allocation.arms.models import Arms, NoisyArms
 from allocation.core import validation
 from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
 from allocation.core.wording import listing
@@ -100,7 +100,7 @@ def _checked(table: Arms) -> Arms:
     checked_arms("table", table, 2, known_noise=True)
     if len(table.means) < 2:
         raise ValueError("table has one hypothesis, but it takes two or more")
-    if isinstance(table, Gaussian) and (table.sd != table.sd[0]).any():
+    if isinstance(table, NoisyArms) and (table.sd != table.sd[0]).any():
         raise ValueError("an action's sd must be the same under every hypothesis")
     refuse_wide(table.actions)
     return table

@@ -48,6 +48,9 @@ class BoundedKL(NamedTuple):
     def reach(self, mean: float) -> tuple[float, float]:
         return self.low, self.high
 
+    def convex(self) -> bool:
+        return True
+
 
 class MomentKL(NamedTuple):
     """Among laws with E|X/scale|^power ≤ 1. The atoms are held in units of `scale`."""
@@ -77,6 +80,9 @@ class MomentKL(NamedTuple):
 
     def reach(self, mean: float) -> tuple[float, float]:
         return -self.scale, self.scale
+
+    def convex(self) -> bool:
+        return True
 
 
 @formula

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation.arms.models import Gaussian
+from allocation.arms.families.gaussian import Gaussian
 from allocation.core import validation
 from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
 from allocation.core.wording import arms_in_words

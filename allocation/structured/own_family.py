@@ -90,6 +90,8 @@ class CustomFamily(ProfiledArms):
     Means lie strictly within `bounds`. To be simulated, it needs `draw(mean, rng)` too.
     """
 
+    family: GivenKL
+
     def __init__(
         self,
         means: ArrayLike,

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms.families.poisson import PoissonKL
 from allocation.arms.models import as_query
 from allocation.core import validation
 from allocation.core.interface import Floats
-from allocation.families.divergences import Jet, PoissonKL, divergence
+from allocation.families.divergences import Jet, divergence
 from allocation.families.laws import rate_regret
 from allocation.queries.builtin import OrderQuery, Query
 from allocation.structured.base import shaped

@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation.arms import models
+from allocation.arms.models import FAMILIES, Arms
 from allocation.core.interface import Floats
 
 
@@ -18,37 +18,29 @@ class Family(StrEnum):
     POISSON = "poisson"
 
     @property
+    def kind(self) -> type[Arms]:
+        return FAMILIES[self.title().replace("-", "")]
+
+    @property
     def has_sd(self) -> bool:
-        return self in (Family.GAUSSIAN, Family.GAUSSIAN_UNKNOWN_SD)
+        return self.kind.knows_sd or self.kind.learns_sd
 
     @property
     def bounds(self) -> tuple[float, float]:
         """The range of an outcome."""
-        if self.has_sd:
-            return -math.inf, math.inf
-        return 0, 1 if self is Family.BERNOULLI else math.inf
+        return self.kind.support
 
     @property
-    def kind(self) -> type[models.Arms]:
-        return type(self.model([1.0], 1.0))
+    def is_bounded(self) -> bool:
+        return all(map(math.isfinite, self.bounds))
 
     @classmethod
-    def of(cls, kind: type[models.Arms]) -> "Family":
-        return next(family for family in cls if family.kind is kind)
+    def of(cls, kind: type[Arms]) -> "Family":
+        return next(family for family in cls if issubclass(kind, family.kind))
 
-    def model(self, means: ArrayLike, sd: ArrayLike) -> models.Arms:
+    def model(self, means: ArrayLike, sd: ArrayLike) -> Arms:
         """The model with these means. Only the Gaussian families use `sd`."""
-        match self:
-            case Family.BERNOULLI:
-                return models.Bernoulli(means)
-            case Family.EXPONENTIAL:
-                return models.Exponential(means)
-            case Family.GAUSSIAN:
-                return models.Gaussian(means, sd)
-            case Family.GAUSSIAN_UNKNOWN_SD:
-                return models.GaussianUnknownSd(means, sd)
-            case Family.POISSON:
-                return models.Poisson(means)
+        return self.kind(means, *([sd] if self.has_sd else []))
 
 
 def pooled_sd(n: Floats, sds: Floats) -> float:

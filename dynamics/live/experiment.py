@@ -507,7 +507,8 @@ class Experiment:
 
 def _observations(family: Any, arms: Any, query: Any, sd: ArrayLike | None) -> Any:
     if not isinstance(family, al.Model | al.Observations):
-        family = al.GaussianUnknownSd if family is al.Gaussian and sd is None else family
+        if sd is None and getattr(family, "knows_sd", False):
+            family = al.GaussianUnknownSd
         return ArmObservations(family, validation.integer("arms", arms, 1, MOST_ARMS), query, sd)
     if isinstance(family, al.Model):
         family = pose(family, query).model

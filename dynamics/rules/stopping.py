@@ -4,7 +4,6 @@ import math
 from typing import Any, Literal, NamedTuple, get_args
 
 from allocation.core.compiled import formula, generic
-from allocation.families.laws import UnknownSdLaw
 from allocation.queries import layouts
 from allocation.queries.builtin import Query
 from allocation.stopping import published
@@ -34,7 +33,7 @@ def make_stopping_rule(
     kind, delta = (NEVER, 0.05) if delta is None else (THRESHOLDS.index(threshold), delta)
     arms, calibration = len(tracker.counts), 0.0
     if kind == KAUFMANN_KOOLEN:
-        if law is None or isinstance(law, UnknownSdLaw):
+        if not hasattr(law, "log_ratio"):
             raise ValueError("kaufmann-koolen is for independent arms with one parameter each")
         union = (2, arms - 1) if tracker.shape.kind == layouts.BEST_ARM else (arms, 1)
         calibration = published.kaufmann_koolen(*union, delta)

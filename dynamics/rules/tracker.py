@@ -88,8 +88,9 @@ def make_tracker(seen: ArmObservations, caution: float) -> ArmTracker:
         raise ValueError(
             f"sampling would track {room:,} pitfalls, but the limit is {MOST_PITFALLS:,}"
         )
-    family, law = model.family("fixed-confidence"), model.law()
-    if law:  # the two share one sd, which `refit` may write to
+    family: Any = model.family("fixed-confidence")
+    law: Any = model.law()
+    if hasattr(law, "sd"):  # the two share one sd, which `refit` may write to
         law = law._replace(sd=law.sd.copy())
         family = family._replace(sd=law.sd)
     floats: dict[str, Any] = {
@@ -124,8 +125,8 @@ def refill(tracker: ArmTracker, seen: ArmObservations) -> None:
     tracker.counts[:], tracker.sums[:], tracker.squares[:] = seen.counts, seen.sums, seen.squares
     tracker.means[:], tracker.standing.order[:] = model.means, seen.query.ranked(model.means)
     tracker.now[0]["t"], tracker.now[0]["fed"] = seen.counts.sum(), 0.0
-    if tracker.law:
-        tracker.law.sd[:] = model.law().sd
+    if hasattr(tracker.law, "sd"):
+        tracker.law.sd[:] = vars(model)["sd"]
 
 
 @generic

@@ -17,7 +17,7 @@ from allocation.arms.verdicts import counts_for, rivals_at
 from allocation.core import validation
 from allocation.core.compiled import kernel
 from allocation.core.interface import Floats, Ints
-from allocation.families.laws import Law, posterior
+from allocation.families.laws import Law, log_density, posterior
 from allocation.queries.terms import Records
 
 DRAWS = 4000
@@ -46,7 +46,7 @@ def log_posterior_error(model: Arms, query: Any, counts: ArrayLike, seed: Any = 
     sizes = np.ceil(DRAWS * shares).astype(np.int64)
     points = _draws(law, centres, sizes, counts, rng)
     points = points[_wrong(points, terms, rows, shape)]
-    densities = np.array([law.log_density(points, centre, counts).sum(1) for centre in centres])
+    densities = np.array([log_density(law, points, centre, counts).sum(1) for centre in centres])
     weights = densities[0] - logsumexp(densities, axis=0, b=sizes[:, None])
     return min(float(logsumexp(weights)), 0.0) if len(points) else -math.inf
 

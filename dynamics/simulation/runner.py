@@ -20,7 +20,6 @@ from dynamics.rules.tangent import ModelEnvironment
 
 BLOCK_SAMPLES = 2**18  # about so many samples share one generator and one call of compiled code
 LONGEST_RUN = 1e9  # samples of each arm; a longer run needs an explicit cap
-DRAWABLE = validation.Range(0, 1e12, "at most 1e12 for Poisson outcomes to be drawn")
 MOST_NUMBERS = 500_000_000  # in a result: 4 GB
 
 
@@ -38,8 +37,8 @@ class Runner:
     ) -> None:
         self.model, self.rule, self.seen = model, rule, model.observations(query)
         self.compiled = isinstance(model, Arms) and not callable(rule)
-        if isinstance(model, al.Poisson):
-            validation.array("means", model.means, DRAWABLE)
+        if isinstance(model, Arms):
+            model.check_drawable()
         try:
             self.truth: Any = al.pitfalls(model, query)
         except al.TieError:

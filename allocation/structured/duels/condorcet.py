@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms.families.bernoulli import BernoulliKL
 from allocation.core import validation
 from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
 from allocation.core.wording import arms_in_words
-from allocation.families.divergences import BernoulliKL
 from allocation.families.jets import jets
 from allocation.structured.base import shaped
 from allocation.structured.duels.pairs import DuelRecord, Duels, allowed_pairs

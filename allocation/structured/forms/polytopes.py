@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from allocation.arms.models import Arms, Bernoulli, Gaussian, Poisson
+from allocation.arms.models import Arms
 from allocation.core import validation
 from allocation.core.evaluations import DenseEvaluation
 from allocation.core.interface import Answer, Floats, Names, Objective, Pitfalls
@@ -29,12 +29,12 @@ class Polytopes(Pitfalls):
         words: Words,
         objective: Objective,
     ) -> None:
-        if not isinstance(arms, Gaussian | Bernoulli | Poisson):
+        if not arms.polyhedral:
             raise ValueError(
                 f"this query needs a divergence that is convex in the mean: Gaussian, Bernoulli "
                 f"or Poisson, not {type(arms).__name__}"
             )
-        if objective != "fixed-confidence" and not isinstance(arms, Gaussian):
+        if objective not in arms.polyhedral:
             raise ValueError(f"this query supports objective={objective!r} only for Gaussian arms")
         self.actions, self.answer, self.words = arms.actions, answer, words
         self.family, self.means, self.cells = arms.family(objective), arms.means, cells

@@ -104,7 +104,7 @@ def test_all_that_reaches_compiled_code_is_in_the_digest():
             homes.setdefault(Path(module.__file__), []).append(name)
             waiting.extend(reads(module, statement))
     found = {name for names in homes.values() for name in names}
-    assert {"_deviance", "BernoulliKL", "CAUTION", "NODES", "step", "OPTIONS"} <= found
+    assert {"deviance", "BernoulliKL", "CAUTION", "NODES", "step", "OPTIONS"} <= found
     missing = {path: names for path, names in homes.items() if path not in caching.COMPILED_FILES}
     assert not missing, f"name allocation.core.compiled in these files: {missing}"
 

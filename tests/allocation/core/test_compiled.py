@@ -34,7 +34,7 @@ def test_the_cache_is_used_until_a_formula_in_another_file_changes(copy):
     log = run(SOLVE, copy, NUMBA_DEBUG_CACHE="1")
     assert "data loaded" in log
     assert "data saved" not in log
-    source = copy / "allocation" / "families.py"
+    source = copy / "allocation" / "arms" / "families" / "gaussian.py"
     source.write_text(
         source.read_text().replace("unit = 1 / self.sd[arm]", "unit = 2 / self.sd[arm]")
     )
@@ -49,6 +49,8 @@ class Own(NamedTuple):
     def divergence(self, arm, mean, base, step):
         shift = base - mean + step
         return shift * shift, 2 * shift, 2.0
+    def convex(self):
+        return True
 class Model(al.Poisson):
     def family(self, objective):
         return Own()

@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp
 
 import allocation as al
 from allocation.arms.contrasts import Contrasts
-from allocation.arms.strata import WEALTH, Sides
+from allocation.arms.strata import Sides
 from allocation.arms.streams import CAPITAL, LOG_ODDS
 from allocation.stopping.cells import Cells
 from experiments.practice import habits
@@ -25,7 +25,7 @@ def log_e(family, counts, means, squares=0.0, offset=0.0, sd=(1.0, 2.0)):
     cells = Cells(*(1.0 * x.reshape(periods, -1) for x in (counts, means, squares, 0 * means)))
     arms = np.arange(2 * cases).reshape(-1, 2).T
     contrasts = Contrasts(arms, np.outer([1.0, -1.0], np.ones(cases)), np.full(cases, offset))
-    return WEALTH[family](Sides.of(cells, contrasts), np.tile(sd, cases))
+    return family.within_periods(Sides.of(cells, contrasts), np.tile(sd, cases))
 
 
 @pytest.mark.parametrize("offset", [0.0, 0.1, -0.05])

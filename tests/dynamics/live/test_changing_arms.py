@@ -168,7 +168,7 @@ def test_the_tests_of_every_history_spend_no_more_than_the_reserve(query):
 @pytest.mark.parametrize("bar", [0, 0.1, 1, 3, 10, 700])
 def test_the_first_set_of_arms_leaves_the_reserve(bar):
     """The prior mass of the scales that the mixture sums. A bound stands for the far left tail."""
-    step = al.stopping.margins.make_mixture(None, (0, 1), 2, bar).step
+    step = al.stopping.margins.make_mixture(al.Bernoulli([0.5]).law(), (0, 1), 2, bar).step
     scales = np.arange(-50_000, math.floor(math.log(mixtures.LARGEST_TILT) / step)) * step
     mass = sum(math.exp(mixtures.log_prior(x) + mixtures.log_spacing(step)) for x in scales)
     assert mass + mixtures.SPREAD / math.pi / (mixtures.CENTRE - scales[0]) < 1 - roster.RESERVE

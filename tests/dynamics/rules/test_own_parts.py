@@ -8,7 +8,6 @@ import pytest
 
 import allocation as al
 import dynamics
-from allocation.arms import observations
 from allocation.families.divergences import meets_at_mean
 from allocation.queries.terms import TERM, Table, make_rows
 from allocation.structured.mixtures import mixed
@@ -74,12 +73,13 @@ class Unknown(NamedTuple):
     pass
 
 
-def test_a_new_family_borrows_no_formula(monkeypatch):
+def test_a_new_family_borrows_no_formula():
     class Geometric(al.Exponential):
         def law(self):
             return Unknown()
 
-    monkeypatch.setattr(observations, "FAMILIES", (*observations.FAMILIES, Geometric))
+        family = al.Exponential.family
+
     for family in Geometric([2, 1]), al.GaussianUnknownSd([2, 1], 1):
         with pytest.raises(ValueError, match=f"{type(family.law()).__name__} has none"):
             mixed(family.observations(None))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from allocation.arms.families.bernoulli import Bernoulli
 from allocation.arms.families.exponential import Exponential
 from allocation.arms.families.gaussian import Gaussian
+from allocation.arms.families.own import CustomFamily, ExponentialFamily
 from allocation.arms.families.poisson import Poisson
 from allocation.arms.families.unknown_sd import GaussianUnknownSd
 from allocation.arms.verdicts import evidence, intervals
@@ -41,7 +42,6 @@ from allocation.structured import (
     Condorcet,
     Contextual,
     CostAware,
-    CustomFamily,
     CustomPitfalls,
     CustomQuery,
     FeedbackGraph,
@@ -86,6 +86,7 @@ __all__ = [
     "Evaluation",
     "Evidence",
     "Exponential",
+    "ExponentialFamily",
     "FeedbackGraph",
     "Frontier",
     "Gaussian",

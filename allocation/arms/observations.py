@@ -42,7 +42,7 @@ def tally(
 
 class ArmObservations(Observations):
     def __init__(self, family: type[Arms], arms: int, query: Any, sd: ArrayLike | None) -> None:
-        if not (isinstance(family, type) and issubclass(family, Arms)):
+        if not issubclass(family if isinstance(family, type) else type(family), Arms):
             raise ValueError(f"the family must be a class such as Bernoulli, not {family!r}")
         family.check_observable()
         if (sd is None) == family.knows_sd:

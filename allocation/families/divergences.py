@@ -13,6 +13,8 @@ from allocation.core.interface import Floats
 if TYPE_CHECKING:
     from allocation.solvers.moves import Moves
 
+EDGE = 1e-12  # this near a bound, for its distance from the mean, a formula may fail by rounding
+
 Jet = tuple[float, float, float]
 """A value, its slope and its curvature."""
 
@@ -42,7 +44,7 @@ def require(part: Any, method: str, purpose: str) -> None:
     """Refuse by name a part, or a class of parts, that lacks an optional method."""
     if getattr(part, method, None) is None:
         name = getattr(part, "__name__", type(part).__name__)
-        raise ValueError(f"{purpose} needs a {method} method, and {name} has none")
+        raise ValueError(f"{purpose} needs the method {method}, and {name} has none")
 
 
 def no_conic_form(cause: str) -> ValueError:

@@ -17,7 +17,7 @@ DECADES = np.arange(-12, 13)  # the scales of the exponential priors on a rate
 class Law(Protocol):
     """A NamedTuple, on which each generic function below calls the method of that name.
 
-    To stop, it needs `log_ratio`; or else `own_mixture()`, which gives a part with `log_e_value`.
+    To stop, it needs `log_ratio`; or `own_mixture(tilts)`, for a part in place of the usual one.
     """
 
     def outcome(self, arm: int, mean: float, rng: Generator) -> float: ...
@@ -38,10 +38,16 @@ def posterior(law: Law, arm: int, mean: float, count: float, rng: Generator) -> 
 def log_ratio(law: Law, arm: int, mean: float, null: float, tilt: float) -> float:
     """The log likelihood ratio, for each sample, of the null moved by `tilt` against the null.
 
-    A tilt is free of units, like a standardised effect or a log odds ratio. The result must be
-    concave in the tilt, and fall as the null moves in the tilt's direction.
+    A tilt is free of units, like a standardised effect or a log odds ratio. The result must have
+    one peak in the tilt, and fall as the null moves in the tilt's direction.
     """
     raise NotImplementedError
+
+
+@generic
+def information(law: Law, arm: int, mean: float) -> float:
+    """Fisher's information on the tilt, roughly. It only says at which tilt a mixture starts."""
+    return -1e4 * (log_ratio(law, arm, mean, mean, 0.01) + log_ratio(law, arm, mean, mean, -0.01))
 
 
 @generic

@@ -33,11 +33,12 @@ def make_test(family: Any, law: Any, query: Query, arms: int, delta: float) -> T
 
 
 def make_mixture(law: Any, ends: tuple[float, float], arms: int, bar: float) -> Any:
-    if hasattr(law, "own_mixture"):
-        return law.own_mixture()
-    require(law, "log_ratio", "the stopping rule")
     # The likelihood at the bar is about one step wide, so the grid loses only a few percent.
-    return Tilts(law, 1.5 / math.sqrt(bar + 3), *ends, np.empty(arms + 1))
+    tilts = Tilts(law, 1.5 / math.sqrt(bar + 3), *ends, np.empty(arms + 1))
+    if hasattr(law, "own_mixture"):
+        return law.own_mixture(tilts)
+    require(law, "log_ratio", "the stopping rule")
+    return tilts
 
 
 @formula

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from allocation.core.compiled import formula, generic, inlined
 from allocation.core.interface import Floats
-from allocation.families.laws import Law, log_ratio
+from allocation.families.laws import Law, information, log_ratio
 from allocation.queries.levels import Term, mean_at, score_at
 from allocation.queries.terms import Records
 
@@ -65,11 +65,11 @@ class Tilts(NamedTuple):
         low: float,
         high: float,
     ) -> float:
-        last, information = moving(terms, null_hypothesis, high), 1.0
+        last, most = moving(terms, null_hypothesis, high), 1.0
         for index in range(null_hypothesis.first - 1, last):
             term = terms[null_hypothesis.challenger if index < null_hypothesis.first else index]
-            information = max(information, counts[term["arm"]] * _information(self, term))
-        first = math.floor(math.log(0.3 / math.sqrt(information)) / self.step)
+            most = max(most, counts[term["arm"]] * information(self.law, term["arm"], term["mean"]))
+        first = math.floor(math.log(0.3 / math.sqrt(most)) / self.step)
 
         idle = IDLE if null_hypothesis.pool == 1 else 1 - 1.5 / (null_hypothesis.pool + 1)
         keep, fresh = -self.step, math.log(-math.expm1(-self.step))
@@ -91,8 +91,8 @@ class Tilts(NamedTuple):
                     continue
                 level, push = (high, tilt) if slot else (low, -tilt)
                 here = _log_likelihood(self, term, counts[term["arm"]], level, push)
-                # work holds the mean ratio over all tilts so far. By concavity, tilts below the
-                # first have a ratio of at least 1 or of the first's.
+                # work holds the mean ratio over all tilts so far. The ratio has one peak, so tilts
+                # below the first have one of at least 1 or of the first's.
                 below = self.work[slot] if k > first else min(here, 0.0)
                 self.work[slot] = mean = log_sum(below + keep, here + fresh)
                 rising = rising or here > below + 0.01
@@ -128,14 +128,6 @@ def moving(terms: Records, null_hypothesis: NullHypothesis, level: float) -> int
     while end < null_hypothesis.last and score_at(terms[end], terms[end]["mean"]) > level:
         end += 1
     return end
-
-
-@formula
-def _information(mixture: Tilts, term: Term) -> float:
-    """Fisher's information on the tilt. It only says at which tilt to start."""
-    arm, mean = term["arm"], term["mean"]
-    law = mixture.law
-    return -1e4 * (log_ratio(law, arm, mean, mean, 0.01) + log_ratio(law, arm, mean, mean, -0.01))
 
 
 @inlined

@@ -17,7 +17,6 @@ from allocation.structured.nonparametric import (
     HeavyTailed,
     HeavyTailedObservations,
 )
-from allocation.structured.own_family import CustomFamily
 from allocation.structured.own_pitfalls import CustomPitfalls
 from allocation.structured.own_queries import CustomQuery, Polyhedra
 from allocation.structured.queues import QueueObservations, Queues
@@ -35,7 +34,6 @@ __all__ = [
     "CondorcetObservations",
     "Contextual",
     "CostAware",
-    "CustomFamily",
     "CustomPitfalls",
     "CustomQuery",
     "FeedbackGraph",

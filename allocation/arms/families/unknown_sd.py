@@ -18,7 +18,14 @@ from allocation.families.laws import Law
 from allocation.queries.builtin import Threshold
 from allocation.queries.levels import score_at
 from allocation.queries.terms import Records
-from allocation.stopping.mixtures import NullHypothesis, log_prior, log_spacing, log_sum, moving
+from allocation.stopping.mixtures import (
+    NullHypothesis,
+    Tilts,
+    log_prior,
+    log_spacing,
+    log_sum,
+    moving,
+)
 
 if TYPE_CHECKING:
     from allocation.solvers.moves import Moves
@@ -107,7 +114,7 @@ class UnknownSdLaw(NamedTuple):
         freedom = np.maximum(counts - 1, 1)
         return t.logpdf(points, freedom, means, self.sd / np.sqrt(freedom))
 
-    def own_mixture(self) -> "Students":
+    def own_mixture(self, tilts: Tilts) -> "Students":
         return Students(self)
 
 

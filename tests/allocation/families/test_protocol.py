@@ -28,12 +28,12 @@ class Lawless(al.Poisson):
 
 @pytest.mark.parametrize("query", [al.BestArm(), al.BestK(2)])
 def test_a_divergence_is_not_taken_as_convex(query):
-    with pytest.raises(ValueError, match="least_curvature method, and Bare has none"):
+    with pytest.raises(ValueError, match="least_curvature, and Bare has none"):
         al.solve(Undeclared([3, 2, 1]), query)
 
 
 def test_a_law_borrows_no_stopping_rule():
-    with pytest.raises(ValueError, match="log_ratio method, and Bare has none"):
+    with pytest.raises(ValueError, match="log_ratio, and Bare has none"):
         al.evidence(Lawless([2, 1]), None, [9, 9])
 
 

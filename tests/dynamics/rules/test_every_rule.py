@@ -34,6 +34,7 @@ ARMS = [
     al.Bernoulli([0.99, 0.75, 0.02, 0.02, 0.02]),
     al.Poisson([50, 40, 5, 5, 5]),
     al.Exponential([3, 1, 0.001, 0.001, 0.001]),
+    al.CustomFamily([2, 1.2, -6, -6, -6], lambda a, b: (a - b) ** 2 / 2, draw=noisy),
 ]
 EXAMPLES = examples()
 STRUCTURED = {
@@ -57,7 +58,6 @@ STRUCTURED = {
     "own pitfalls": (al.Gaussian([2, 1]), al.CustomQuery(lambda means: True, lopsided)),
     "arrivals": (al.Contextual(al.Gaussian([[1, 0.7, -1]] * 2, 0.1), [0.7, 0.3]), None),
     "heavy tails": (al.HeavyTailed([[4, 4.1], [3, 3.1], [-4, -4.1], [-4, -4.2]], 1, 30), None),
-    "own family": (al.CustomFamily([9, 7, 0, 0], lambda a, b: (a - b) ** 2 / 2, draw=noisy), None),
     **{name: EXAMPLES[name] for name in ("magic arm, used", "bounded")},
 }
 

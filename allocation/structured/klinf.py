@@ -5,7 +5,7 @@ every such law. Arm i has the atoms `values[starts[i]:starts[i + 1]]`, with thei
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from allocation.core.compiled import formula
 from allocation.core.interface import Floats, Ints
 from allocation.families.divergences import Jet
 
+SLOTS = 256  # for tilts of each sign, 8 to a factor of e: more than a mixture reads
 AT_THE_MEAN = (0.0, 0.0, 1e300)  # a constant arm has a kink there, which holds the level still
 
 
@@ -50,6 +51,29 @@ class BoundedKL(NamedTuple):
 
     def convex(self) -> bool:
         return True
+
+
+class Bets(NamedTuple):
+    """For the stopping rule: Bernoulli's likelihood ratio, extended linearly to the whole range."""
+
+    atoms: BoundedKL
+    known: Floats
+    """For each arm and slot, a tilt and its mean log payoff: every level meets the same tilts."""
+
+    @classmethod
+    def on(cls, atoms: Any) -> Self:
+        return cls(atoms, np.zeros((len(atoms.starts) - 1, SLOTS, 2)))
+
+    def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
+        atoms, slot = self.atoms, (2 * int(8 * math.log(abs(tilt))) + (tilt > 0)) % SLOTS
+        losing, winning = (atoms.low, atoms.high) if tilt > 0 else (atoms.high, atoms.low)
+        odds, width = math.expm1(abs(tilt)), winning - losing
+        if self.known[arm, slot, 0] != tilt:
+            payoff = 0.0
+            for k in range(atoms.starts[arm], atoms.starts[arm + 1]):
+                payoff += atoms.weights[k] * math.log1p((atoms.values[k] - losing) / width * odds)
+            self.known[arm, slot, 0], self.known[arm, slot, 1] = tilt, payoff
+        return self.known[arm, slot, 1] - math.log1p((null - losing) / width * odds)
 
 
 class MomentKL(NamedTuple):

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms.pitfalls import ArmPitfalls
 from allocation.core import validation
 from allocation.core.interface import Floats, Ints
 from allocation.structured.base import distributions, shaped, tallies, tie_breakers
-from allocation.structured.klinf import BoundedKL, MomentKL
+from allocation.structured.klinf import Bets, BoundedKL, MomentKL
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 
 EPSILON = validation.Range(0.05, 10, "from 0.05 to 10")
@@ -160,11 +161,8 @@ class BoundedObservations(SampleRecord):
         padded = [(np.append(v, self.bounds), np.append(n, [0.5, 0.5 + t])) for (v, n), t in laws]
         return Bounded.from_laws(padded, self.bounds)
 
-    def regrets(self, delta: float) -> Floats:
-        """Those of the Beta(½, ½) mixture of bets."""
-        from scipy.special import betaln
-
-        return math.log(math.pi) - betaln(self.counts + 0.5, 0.5)
+    def weigh(self, pitfalls: ArmPitfalls, delta: float) -> Floats:
+        return self.by_tilts(pitfalls, Bets.on(pitfalls.family), delta)
 
     def _take(self, arm: int, values: Floats, counts: list[float]) -> None:
         _refuse_outside(arm, values, self.bounds)
@@ -187,9 +185,9 @@ class HeavyTailedObservations(SampleRecord):
         laws = [(v + nudge, n) for (v, n), nudge in zip(self.laws(), nudges, strict=True)]
         return self._model(laws) if self.counts.all() else None
 
-    def regrets(self, delta: float) -> Floats:
-        """Those of the uniform mixture over a convex set of bets in two dimensions."""
-        return 2 * np.log1p(self.counts) + 1
+    def weigh(self, pitfalls: ArmPitfalls, delta: float) -> Floats:
+        """The regrets are those of the uniform mixture over a convex set of bets in the plane."""
+        return self.by_regrets(pitfalls, 2 * np.log1p(self.counts) + 1, delta)
 
     def _model(self, laws: list[Law]) -> HeavyTailed:
         # Samples can pass the bound by chance. A larger class of laws only weakens the evidence.

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from allocation.arms.families.poisson import PoissonKL
 from allocation.arms.models import as_query
+from allocation.arms.pitfalls import ArmPitfalls
 from allocation.core import validation
 from allocation.core.interface import Floats
 from allocation.families.divergences import Jet, divergence
@@ -21,6 +22,7 @@ from allocation.structured.base import shaped
 from allocation.structured.profiled import ProfiledArms, ProfiledRecord
 
 BUSIEST = 1e6  # events in a unit of time that `draw` will play out
+SIDE_SHARE = 0.1  # of δ, for each of two tests beside the main one, which so loses only 0.2 nats
 
 
 class QueueKL(NamedTuple):
@@ -59,6 +61,25 @@ class QueueKL(NamedTuple):
         a, s = self.arrivals[arm], self.departures[arm]
         trough = mean * s / (a * math.expm1(math.log1p(s / a) / 3)) - mean
         return divergence(self, arm, mean, mean, min(max(trough, low), high))[2]
+
+
+class LoadTilts(NamedTuple):
+    """For the stopping rule: a tilt raises the arrival rate and lowers the service rate alike."""
+
+    growth: Floats
+    """Arrivals less departures, in a unit of time."""
+    busy: Floats
+    slowest: Floats
+    fastest: Floats
+    """The ends of a confidence sequence for the service rate. The worse one is taken."""
+
+    def log_ratio(self, arm: int, mean: float, null: float, tilt: float) -> float:
+        extra = null * math.expm1(tilt / 2) + self.busy[arm] * math.expm1(-tilt / 2)
+        service = self.fastest[arm] if extra > 0 else self.slowest[arm]
+        return tilt / 2 * self.growth[arm] - service * extra
+
+    def information(self, arm: int, mean: float) -> float:
+        return self.fastest[arm] * self.busy[arm] / 2
 
 
 class Loads(ProfiledArms):
@@ -143,9 +164,19 @@ class QueueObservations(ProfiledRecord):
         """A queue that has shown nothing is given half an event of each kind."""
         return Loads(*((self.totals + np.array([[0.5], [0.5], [0.25]])) / (self.counts + 0.5)))
 
-    def regrets(self, delta: float) -> Floats:
+    def weigh(self, pitfalls: ArmPitfalls, delta: float) -> Floats:
+        """Tilts need the service rates roughly known. Till then, mix over both rates."""
         arrivals, departures, busy = self.totals
-        return rate_regret(arrivals, self.counts) + rate_regret(departures, busy)
+        regrets = rate_regret(departures, busy)
+        # A rate x times the estimate is ruled out once x − 1 − log x passes this.
+        most = (regrets + math.log(len(busy) / (SIDE_SHARE * delta))) / departures
+        width, service = most + np.sqrt(most * (most + 2)), departures / busy
+        rates = service * np.exp(-width), service * (1 + width)
+        law = LoadTilts((arrivals - departures) / self.counts, busy / self.counts, *rates)
+        tilted = self.by_tilts(pitfalls, law, (1 - 2 * SIDE_SHARE) * delta)
+        regrets += rate_regret(arrivals, self.counts)
+        mixed = self.by_regrets(pitfalls, regrets, SIDE_SHARE * delta)
+        return max(tilted, mixed, key=lambda margins: margins.min(initial=math.inf))
 
 
 def _lowest_first(query: Any) -> Query:

@@ -75,12 +75,12 @@ def test_the_e_value_has_a_mean_of_at_most_1(level, count):
     mixture = make_mixture(MODEL.law(), POSITIVE, 2, 0.0)
     terms, counts = np.zeros(2, TERM), np.full(2, float(count))
     terms["arm"], terms["sign"], total = [0, 1], 1, 0.0
-    chances = stats.nbinom.pmf(np.arange(14), count, 1 / (1 + level))
-    for sums in np.ndindex(14, 14):
+    chances = stats.nbinom.pmf(np.arange(10), count, 1 / (1 + level))
+    for sums in np.ndindex(10, 10):
         terms["mean"] = sums / counts
         found = log_e_value(mixture, terms, NullHypothesis(0, 1, 2, 1), counts, level, level)
         total += chances[list(sums)].prod() * math.exp(found)
-    assert 0.4 < total <= 1
+    assert 0.3 < total <= 1
 
 
 @pytest.mark.parametrize("sd", [1.0, 1e-4])

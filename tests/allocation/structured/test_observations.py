@@ -147,15 +147,6 @@ def test_the_linear_mixture_has_a_mean_of_at_most_one():
     assert 0.9 < integrate.trapezoid([value(each) for each in z], z) < 1
 
 
-def test_the_bounded_regret_covers_the_worst_sequence():
-    """With two levels, the best bet's wealth is the likelihood ratio at the sample mean."""
-    seen = BoundedObservations(1, (0, 1), al.Threshold(0.5))
-    seen.add_totals(0, [1], [25])
-    assert seen.regrets(0.1)[0] == pytest.approx(
-        special.betaln(0.5, 0.5) - special.betaln(25.5, 0.5)
-    )
-
-
 def test_the_highest_mean_of_nearby_chains():
     steps, rewards = np.array([[30.0, 10, 0], [8, 12, 20], [0, 15, 25]]), np.array([0, 1, 3.0])
     possible, rng = np.array([[1, 1, 1], [1, 1, 1], [0, 1, 1]], bool), np.random.default_rng(0)

@@ -39,7 +39,7 @@ class FunctionError(ValueError):
     """For compiled code to raise when a call gave NaN. It adds what the function raised."""
 
     def __init__(self, message: str) -> None:
-        cause = vars(_FAILURE).pop("error", None)
+        cause = getattr(_FAILURE, "error", None)
         super().__init__(message if cause is None else f"{message}: it raised {cause!r}")
         self.__cause__ = cause
 

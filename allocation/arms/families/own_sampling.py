@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from numpy.random import Generator
 
-from allocation.core import validation
 from allocation.core.compiled import formula, inlined
 from allocation.core.interface import Floats
 from allocation.core.native import FunctionError, Native, call, native
@@ -20,7 +19,7 @@ from allocation.families.laws import information
 from allocation.queries.terms import Records
 from allocation.stopping.mixtures import NullHypothesis, Tilts, log_e_value
 
-LARGEST = validation.LARGEST
+ENDLESS = 1e50  # it stands for an infinite bound, and no outcome may be larger
 DIFFERENCE = 1e-4  # the fourth root of a float's precision, which suits a second difference
 TOLERANCE = 1e-6  # of a tilt. The likelihood ratio is stationary in it, and errs by the square.
 UNIT_RATIO = 100.0  # so one unit is within a factor of 10 of the sd, which costs about 1 nat
@@ -76,7 +75,7 @@ class OwnLaw(NamedTuple):
 
     def outcome(self, arm: int, mean: float, rng: Generator) -> float:
         value = call(self.sampler, mean, rng)
-        if not max(self.kl.low, -LARGEST) <= value <= min(self.kl.high, LARGEST):
+        if not max(self.kl.low, -ENDLESS) <= value <= min(self.kl.high, ENDLESS):
             raise FunctionError("a drawn outcome must be a finite number within the bounds")
         return value
 
@@ -101,7 +100,7 @@ class OwnLaw(NamedTuple):
         null = _inside(self, side * max(side * null, side * mean - furthest), side)
         point = _moved(self, null, side, abs(slope), True)
         if math.isnan(point):  # the tilted mean is at most the end of the range
-            end = min(self.kl.high, LARGEST) if side > 0 else max(self.kl.low, -LARGEST)
+            end = min(self.kl.high, ENDLESS) if side > 0 else max(self.kl.low, -ENDLESS)
             return slope * (mean - end)
         return slope * (mean - point) + call(self.kl.function, point, null)
 

@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from dynamics.simulation.results import Estimate, average
+from dynamics import Estimate, average
 
-
-def mean(values: ArrayLike) -> Estimate:
-    return average(np.asarray(values, dtype=float))
+mean = average
 
 
 def scaled(estimate: Estimate, factor: float) -> Estimate:

@@ -19,8 +19,6 @@ from allocation.queries.terms import TERM, Records
 from allocation.stopping.margins import Test, make_mixture, make_test, margin
 from allocation.stopping.mixtures import NullHypothesis, log_e_value
 
-MOST_RIVALS = 10_000
-
 
 def evidence(
     model: Arms,
@@ -42,7 +40,7 @@ def evidence(
     """
     counts, delta = counts_for(model, counts), validation.number("delta", delta, validation.RISK)
     pitfalls = rivals_at(model, query)
-    return weigh(pitfalls, each_margin(model, pitfalls, counts, delta), names)
+    return Evidence.against(pitfalls, each_margin(model, pitfalls, counts, delta), names)
 
 
 def each_margin(model: Arms, pitfalls: ArmPitfalls, counts: Floats, delta: float) -> Floats:
@@ -53,26 +51,22 @@ def each_margin(model: Arms, pitfalls: ArmPitfalls, counts: Floats, delta: float
     return margins
 
 
-def weigh(pitfalls: ArmPitfalls, margins: Floats, names: Names) -> Evidence:
-    """The evidence for an answer, from the margin against each of its pitfalls."""
-    order = np.argsort(margins, kind="stable")[:MOST_RIVALS]
-    rivals = tuple(pitfalls.describe(x, names) for x in order[margins[order] < 0])
-    return Evidence(pitfalls.answer, float(margins.min(initial=math.inf)), rivals)
-
-
 def intervals(model: Arms, counts: ArrayLike, delta: float = 0.05) -> Floats:
     """A row (low, high) for each arm, from its sample mean and count, as for `evidence`.
 
     The chance that any true mean ever lies outside its interval is at most `delta`.
     """
     counts, delta = counts_for(model, counts), validation.number("delta", delta, validation.RISK)
-    family, bar = model.family("fixed-confidence"), math.log(2 * model.actions) - math.log(delta)
+    family, threshold = (
+        model.family("fixed-confidence"),
+        math.log(2 * model.actions) - math.log(delta),
+    )
     least, most = reach(family, math.nan)
     terms = np.zeros((model.actions, 2), TERM)
     terms["arm"], terms["mean"] = np.arange(model.actions)[:, None], model.means[:, None]
     terms["sign"] = -1, 1
-    mixture, ends = make_mixture(model.law(), (least, most), 1, bar), np.empty(terms.size)
-    _ends(mixture, terms.ravel(), counts, bar, ends)
+    mixture, ends = make_mixture(model.law(), (least, most), 1, threshold), np.empty(terms.size)
+    _ends(mixture, terms.ravel(), counts, threshold, ends)
     return np.clip(ends.reshape(-1, 2), least, most)
 
 
@@ -115,7 +109,7 @@ def _margins(
 
 
 @bare_kernel
-def _ends(mixture: Any, terms: Records, counts: Floats, bar: float, ends: Floats) -> None:
+def _ends(mixture: Any, terms: Records, counts: Floats, threshold: float, ends: Floats) -> None:
     """For each term, the least rise of its score that is ruled out: bisect on its logarithm."""
     for index in range(len(terms)):
         term, low, high = terms[index], -350.0, 350.0
@@ -123,6 +117,6 @@ def _ends(mixture: Any, terms: Records, counts: Floats, bar: float, ends: Floats
         for _ in range(30):
             middle = (low + high) / 2
             level = own + math.exp(middle)
-            out = log_e_value(mixture, terms, null_hypothesis, counts, level, level) >= bar
+            out = log_e_value(mixture, terms, null_hypothesis, counts, level, level) >= threshold
             low, high = (low, middle) if out else (middle, high)
         ends[index] = term["sign"] * (own + math.exp(high) if high < 350 else math.inf)

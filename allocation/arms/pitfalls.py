@@ -44,6 +44,10 @@ class ArmPitfalls(Pitfalls):
         """Every pitfall, even one that is out of range or already holds at the means."""
         return self._only(self._every_row())
 
+    def parted(self, marked: np.ndarray) -> tuple[Self, Self]:
+        """The marked pitfalls, and those of the others that lie within the family's range."""
+        return self._only(self.rows[marked]), self._only(self._possible(self.rows[~marked]))
+
     def _every_row(self) -> Records:
         if self.table.grid_size > LISTED_GRID:
             raise ValueError(

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from allocation.core.constraints import EqualityConstraints
 
 if TYPE_CHECKING:
+    from allocation.core.posterior import Posterior
     from allocation.queries.choices import Choice
     from allocation.solvers.searching import Search
 
@@ -183,6 +184,12 @@ class Observations(ABC):
     """Whether the numbers in an answer are actions, so that one list of names serves both."""
     arrivals: Floats | None = None
     """The chance of each context, if they arrive by themselves. Each has a block of the actions."""
+    offers: tuple[str, ...] = ()
+    """What its `posterior` can do: see `posterior.py`."""
+
+    def __init_subclass__(cls) -> None:
+        if "add" in vars(cls) and "add_drawn" not in vars(cls):  # a parent's would bypass it
+            cls.add_drawn = Observations.add_drawn  # type: ignore[method-assign]
 
     @property
     def warm_up(self) -> int:
@@ -192,6 +199,11 @@ class Observations(ABC):
     @abstractmethod
     def add(self, action: int, outcome: Any) -> None:
         """Take in one outcome. An impossible one raises `ValueError` and changes nothing."""
+
+    def add_drawn(self, actions: Ints, outcomes: Any) -> None:
+        """Take in a simulation's `Model.draws`. An override may skip the checks, for speed."""
+        for action, outcome in zip(actions.tolist(), outcomes, strict=True):
+            self.add(action, outcome)
 
     @abstractmethod
     def estimate(self) -> Pitfalls | None:
@@ -207,6 +219,10 @@ class Observations(ABC):
     def objections(self, margin: float, names: Names = None) -> Objections:
         """How the data contradict what `evidence` assumes. `margin` is that of the evidence."""
         return Objections([], np.zeros(len(self.counts)))
+
+    def posterior(self, pitfalls: Any) -> "Posterior":
+        """With the pitfalls that `estimate` gave. It is needed just with `offers`."""
+        raise NotImplementedError
 
     def costs(self) -> Floats | None:
         """What each action seems to cost, if that varies."""
@@ -229,6 +245,10 @@ class Model(ABC):
     """What each action costs, if the model says."""
     arrivals: Floats | None = None
     """As for `Observations`."""
+
+    def __init_subclass__(cls) -> None:
+        if "draw" in vars(cls) and "draws" not in vars(cls):  # a parent's would bypass it
+            cls.draws = Model.draws  # type: ignore[method-assign]
 
     @property
     @abstractmethod
@@ -274,6 +294,10 @@ class Model(ABC):
     def draw(self, action: int, rng: np.random.Generator) -> Any:
         """One random outcome of an action."""
         raise ValueError(f"{type(self).__name__} can be solved, but not sampled")
+
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Any:
+        """A sequence with an outcome of each action. Override it only for speed."""
+        return [self.draw(action, rng) for action in actions.tolist()]
 
     def observations(self, query: Any) -> Observations:
         """An empty record for an experiment with this model's design."""

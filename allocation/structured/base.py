@@ -9,12 +9,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms import batches
 from allocation.arms.observations import TALLIES, ArmObservations
 from allocation.arms.verdicts import MOST_RIVALS, open_query
 from allocation.core import validation
 from allocation.core.interface import (
     Evidence,
     Floats,
+    Ints,
     Model,
     Names,
     Objections,
@@ -67,6 +69,17 @@ class Saved(Observations):
         part, arm = divmod(self.checked(action), len(self.parts[0].counts))
         self.parts[part].add(arm, outcome)
         self.counts[action] += 1
+
+    def add_drawn(self, actions: Ints, outcomes: Any) -> None:
+        self.add_to_parts(self.parts, actions, np.asarray(outcomes, float))
+        self.counts += np.bincount(actions, minlength=len(self.counts))
+
+    @staticmethod
+    def add_to_parts(parts: Sequence[ArmObservations], actions: Ints, values: Floats) -> None:
+        """Simulated outcomes, where the actions are the arms of each of these parts in turn."""
+        owners, arms = np.divmod(actions, len(parts[0].counts))
+        for k, part in enumerate(parts):
+            batches.add_drawn(part, arms[own := owners == k], values[own])
 
     def add_all(self, entries: list[tuple[int, int, Any]]) -> None:
         """Give each (part, arm, outcome) to its part; or none, if one is impossible."""

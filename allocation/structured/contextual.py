@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms import batches
 from allocation.arms.models import Arms, as_query
 from allocation.core import validation
 from allocation.core.constraints import EqualityConstraints
 from allocation.core.errors import TieError
-from allocation.core.interface import Evidence, Floats, Names, Objective, Pitfalls
+from allocation.core.interface import Evidence, Floats, Ints, Names, Objective, Pitfalls
+from allocation.core.posterior import BOUNDS, DRAWS, TOP_TWO
 from allocation.core.wording import arms_in_words
 from allocation.queries.builtin import BestArm
 from allocation.solvers.searching import Search
+from allocation.structured.arm_posterior import ArmPosterior
 from allocation.structured.base import Record, Saved, Structured, distributions, is_right
 from allocation.structured.cells import (
     blank,
@@ -138,6 +141,9 @@ class Contextual(Structured):
     def draw(self, action: int, rng: np.random.Generator) -> float:
         return self.cells.draw(action, rng)
 
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        return batches.draws(self.cells, actions, rng)
+
     def observations(self, query: Any) -> Saved:
         kind = AverageObservations if isinstance(query, BestOnAverage) else ContextObservations
         return kind(blank(self.arms), self.frequencies, self.chosen, query)
@@ -166,6 +172,8 @@ def _overtakes_on_average(best: int, x: int, names: Names) -> str:
 class ContextObservations(Saved):
     """For a query in each context, on arms of the same kind as `arms`, whose means are not read."""
 
+    offers: tuple[str, ...] = (DRAWS, TOP_TWO, BOUNDS)
+
     def __init__(self, arms: Arms, frequencies: ArrayLike | None, chosen: bool, query: Any) -> None:
         self.blank = Contextual(arms, frequencies, chosen=chosen)
         design = {"frequencies": self.blank.frequencies, "chosen": self.blank.chosen}
@@ -175,6 +183,9 @@ class ContextObservations(Saved):
     def estimate(self) -> Pitfalls | None:
         parts = [part.estimate() for part in self.parts]
         return None if any(part is None for part in parts) else self.blank.in_each(parts)
+
+    def posterior(self, pitfalls: Combined) -> ArmPosterior:
+        return ArmPosterior(pitfalls, self.counts, self.parts, pitfalls.maps)
 
     def evidence(self, delta: float, names: Names = None) -> Evidence:
         delta = validation.number("delta", delta, validation.RISK)
@@ -190,6 +201,8 @@ class ContextObservations(Saved):
 
 class AverageObservations(Record, ContextObservations):
     """For `BestOnAverage`."""
+
+    offers = ()
 
     def estimate(self) -> Polytopes | None:
         return self._at(smoothed_means(self.parts[0])) if self.counts.all() else None

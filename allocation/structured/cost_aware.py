@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms import batches
 from allocation.arms.models import Arms, as_query
 from allocation.core import validation
-from allocation.core.interface import Evidence, Floats, Names, Objective, Pitfalls
+from allocation.core.interface import Evidence, Floats, Ints, Names, Objective, Pitfalls
+from allocation.core.posterior import BOUNDS, DRAWS, TOP_TWO
 from allocation.families.jets import jets
 from allocation.queries.builtin import BestArm
+from allocation.structured.arm_posterior import ArmPosterior
 from allocation.structured.base import Saved, Structured, is_right, shaped
 from allocation.structured.cells import blank, checked_arms, empty_record
 
@@ -95,6 +98,9 @@ class CostAware(Structured):
     def draw(self, action: int, rng: np.random.Generator) -> float:
         return self.arms.draw(action, rng)
 
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        return batches.draws(self.arms, actions, rng)
+
     def observations(self, query: Any) -> "CostObservations":
         return CostObservations(blank(self.arms), self.cost, self.usual, query or self.usual)
 
@@ -102,7 +108,7 @@ class CostAware(Structured):
 class CostObservations(Saved):
     """Outcomes of arms of the same kind as `arms`. `usual` says which way their gaps run."""
 
-    by_arm = True
+    by_arm, offers = True, (DRAWS, TOP_TWO, BOUNDS)
 
     def __init__(self, arms: Arms, cost: Cost, usual: BestArm, query: Any) -> None:
         super().__init__(arms.actions, arms=arms, cost=cost, usual=usual, query=query)
@@ -110,6 +116,9 @@ class CostObservations(Saved):
 
     def estimate(self) -> Pitfalls | None:
         return self.parts[0].estimate()
+
+    def posterior(self, pitfalls: Pitfalls) -> ArmPosterior:
+        return ArmPosterior(pitfalls, self.counts, self.parts, [np.eye(len(self.counts))])
 
     def costs(self) -> Floats:
         return _prices(self.cost, self.usual, self.parts[0].fitted().means)

@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms import batches
 from allocation.arms.models import Arms, GaussianUnknownSd, as_query
-from allocation.arms.pitfalls import ArmPitfalls
 from allocation.arms.verdicts import evidence, intervals, rivals_at
 from allocation.core import validation
-from allocation.core.interface import Evidence, Floats, Names, Objective, Pitfalls
+from allocation.core.interface import Evidence, Floats, Ints, Names, Objective, Pitfalls
+from allocation.core.posterior import BOUNDS, DRAWS, TOP_TWO
 from allocation.core.wording import arms_in_words
+from allocation.structured.arm_posterior import ArmPosterior, distances
 from allocation.structured.base import Record, Structured, is_right, shaped
 from allocation.structured.cells import blank, checked_arms, empty_record
 from allocation.structured.forms.combined import Combined, refuse_wide
@@ -42,10 +44,13 @@ class FeedbackGraph(Structured):
         return is_right(as_query(query), self.arms.means, answer)
 
     def draw(self, action: int, rng: np.random.Generator) -> Floats:
-        outcome = np.full(self.arms.actions, np.nan)
-        for arm in np.flatnonzero(rng.random(len(outcome)) < self.graph[action]).tolist():
-            outcome[arm] = self.arms.draw(arm, rng)
-        return outcome
+        return FeedbackGraph.draws(self, np.array([action]), rng)[0]
+
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        outcomes = np.full((len(actions), self.arms.actions), np.nan)
+        shown = rng.random(outcomes.shape) < self.graph[actions]
+        outcomes[shown] = batches.draws(self.arms, np.flatnonzero(shown) % self.arms.actions, rng)
+        return outcomes
 
     def observations(self, query: Any) -> "FeedbackObservations":
         return FeedbackObservations(blank(self.arms), self.graph, query)
@@ -58,7 +63,7 @@ class FeedbackObservations(Record):
     multiplied. docs/structured-sampling.md proves the two tests that allow for that.
     """
 
-    statistics = ("counts", "alone")
+    statistics, offers = ("counts", "alone"), (DRAWS, TOP_TWO, BOUNDS)
 
     def __init__(self, arms: Arms, graph: ArrayLike, query: Any = None) -> None:
         self.graph = _checked(graph, checked_arms("arms", arms, 1).actions)
@@ -93,6 +98,17 @@ class FeedbackObservations(Record):
         if len(shown) == 1:
             self.alone[:, shown[0]] += 1, values[shown[0]]
 
+    def add_drawn(self, actions: Ints, outcomes: Any) -> None:
+        outcomes = np.asarray(outcomes, float)
+        shown = ~np.isnan(outcomes)
+        batches.add_drawn(self.parts[0], np.flatnonzero(shown) % shown.shape[1], outcomes[shown])
+        self.counts += np.bincount(actions, minlength=len(self.counts))
+        alone = shown & (shown.sum(axis=1, keepdims=True) == 1)
+        self.alone += alone.sum(axis=0), outcomes.sum(axis=0, where=alone)
+
+    def posterior(self, pitfalls: Pitfalls) -> ArmPosterior:
+        return ArmPosterior(pitfalls, self.counts, self.parts, [self.graph])
+
     def estimate(self) -> Pitfalls | None:
         pitfalls = self.parts[0].estimate()
         return None if pitfalls is None else _through(pitfalls, self.graph)
@@ -113,23 +129,11 @@ class FeedbackObservations(Record):
         seen = self.parts[0]
         model, bar = seen.fitted(), math.log(2 * len(seen.counts)) - math.log(delta)
         pitfalls = rivals_at(model, seen.query)
-        gaps = _distances(pitfalls, model.means[:, None]).clip(0)
+        gaps = distances(pitfalls, model.means[:, None]).clip(0)
         with np.errstate(all="ignore"):
-            widths = gaps - _distances(pitfalls, intervals(model, seen.counts, delta))
+            widths = gaps - distances(pitfalls, intervals(model, seen.counts, delta))
             # Pitfalls are closed, so one that the intervals just touch must stand.
             return pitfalls, bar * ((gaps / widths) ** 2 - 1 - 1e-9)
-
-
-def _distances(pitfalls: ArmPitfalls, ends: Floats) -> Floats:
-    """By how much each pitfall is missed, if each arm may have any mean between its `ends`."""
-    table, rows = pitfalls.table, pitfalls.rows
-    terms = table.terms
-    scores = terms["sign"][:, None] * ends[terms["arm"]] - terms["offset"][:, None]
-    challengers, lows = scores.max(axis=1)[rows["challenger"]], scores.min(axis=1)
-    runs = np.column_stack([rows["first"], rows["last"]]).ravel()
-    defenders = np.maximum.reduceat(np.append(lows, -np.inf), runs)[::2]
-    defenders[rows["first"] == rows["last"]] = -np.inf
-    return np.fmax(np.maximum(defenders, table.floor) - challengers, defenders - table.ceiling)
 
 
 def _through(pitfalls: Any, graph: Floats) -> Combined:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms import batches
 from allocation.arms.models import Arms, as_built_in
 from allocation.core import validation
 from allocation.core.errors import TieError
-from allocation.core.interface import Floats, Names, Objective, Pitfalls
+from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
 from allocation.core.wording import arms_in_words
 from allocation.families.jets import jets
 from allocation.queries.builtin import BestArm
@@ -21,6 +22,7 @@ from allocation.structured.cells import (
     blank,
     checked_arms,
     empty_record,
+    in_a_row,
     smoothed_means,
     with_means,
 )
@@ -53,6 +55,7 @@ class Guardrail(Structured):
             raise ValueError("limit must be one number, or one for each task")
         limits = np.broadcast_to(self.limits, shape[:-1]).ravel().tolist()
         self.tasks = [Task(*row, limit) for row, limit in zip(rows, limits, strict=True)]
+        self.cells = in_a_row(rewards), in_a_row(risks)
 
     @property
     def actions(self) -> int:
@@ -70,8 +73,10 @@ class Guardrail(Structured):
         return Combined.side_by_side(tasks, "task") if self.rewards.batch_shape else tasks[0]
 
     def draw(self, action: int, rng: np.random.Generator) -> tuple[float, float]:
-        task, arm = divmod(action, self.rewards.actions)
-        return self.tasks[task].rewards.draw(arm, rng), self.tasks[task].risks.draw(arm, rng)
+        return self.cells[0].draw(action, rng), self.cells[1].draw(action, rng)
+
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        return np.column_stack([batches.draws(side, actions, rng) for side in self.cells])
 
     def observations(self, query: Any) -> "GuardrailObservations":
         return GuardrailObservations(blank(self.rewards), blank(self.risks), self.limits, query)
@@ -142,6 +147,11 @@ class GuardrailObservations(Record):
             raise ValueError(f"an outcome must be a pair (reward, risk), not {outcome!r}")
         self.add_all([(2 * task + side, arm, outcome[side]) for side in (0, 1)])
         self.counts[action] += 1
+
+    def add_drawn(self, actions: Ints, outcomes: Any) -> None:
+        for side, values in enumerate(np.asarray(outcomes, float).T):
+            self.add_to_parts(self.parts[side::2], actions, values)
+        self.counts += np.bincount(actions, minlength=len(self.counts))
 
     def estimate(self) -> Pitfalls | None:
         if not self.counts.all():

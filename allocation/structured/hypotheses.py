@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms import batches
 from allocation.arms.models import Arms, Gaussian
 from allocation.core import validation
 from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
+from allocation.core.posterior import DRAWS, Posterior
 from allocation.core.wording import listing
 from allocation.families.jets import jets
 from allocation.structured.base import Record, Structured
@@ -43,6 +45,9 @@ class Hypotheses(Structured):
     def draw(self, action: int, rng: np.random.Generator) -> float:
         return self.arms.draw(action, rng)
 
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        return batches.draws(self.arms, actions, rng)
+
     def observations(self, query: Any) -> "HypothesesObservations":
         self.refuse_query(query)
         return HypothesesObservations(self.table)
@@ -69,16 +74,23 @@ class _Rivals(Payoffs):
 class HypothesesObservations(Record):
     """Outcomes, read against each row of a table. Its evidence takes the hypotheses' names."""
 
+    offers = (DRAWS,)
+
     def __init__(self, table: Arms) -> None:
         self.table, self.family = _checked(table), table.row(0).family("fixed-confidence")
         super().__init__(table.actions, table=table)
         self.parts = [empty_record(table.row(0))]
 
     def estimate(self) -> Pitfalls | None:
-        misfits, means = self._misfits(), self.table.means
-        if np.isinf(misfits[leader := int(misfits.argmin())]):
-            return None
-        payoff = jets(self.family, means[leader], means)[0]
+        misfits = self._misfits()
+        return None if np.isinf(misfits.min()) else self.rivals(int(misfits.argmin()))
+
+    def posterior(self, pitfalls: Pitfalls) -> Posterior:
+        misfits = self._misfits()
+        return _RowPosterior(self, np.exp(misfits.min() - misfits), pitfalls)
+
+    def rivals(self, leader: int) -> Pitfalls:
+        payoff = jets(self.family, self.table.means[leader], self.table.means)[0]
         payoff[np.isinf(payoff)] = DECISIVE
         return _Rivals(payoff, leader)
 
@@ -94,6 +106,25 @@ class HypothesesObservations(Record):
         sampled = self.counts > 0
         divergences = jets(self.family, self.parts[0].fitted().means, self.table.means)[0]
         return divergences[:, sampled] @ self.counts[sampled]
+
+
+class _RowPosterior(Posterior):
+    """The rows have equal prior chances. A draw is a row's number."""
+
+    def __init__(self, seen: HypothesesObservations, odds: Floats, pitfalls: Pitfalls) -> None:
+        self.seen, self.odds, self.pitfalls, self.defended = seen, odds, pitfalls, pitfalls.answer
+
+    def draw(self, rng: np.random.Generator) -> int:
+        return int(rng.choice(len(self.odds), p=self.odds / self.odds.sum()))
+
+    def depths(self, drawn: int) -> Floats:
+        return np.where(np.delete(np.arange(len(self.odds)), self.defended) == drawn, 1.0, -1.0)
+
+    def answer(self, drawn: int) -> int:
+        return drawn
+
+    def defending(self, answer: int) -> Self:
+        return type(self)(self.seen, self.odds, self.seen.rivals(answer))
 
 
 def _checked(table: Arms) -> Arms:

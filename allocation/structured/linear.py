@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from allocation.core import validation
 from allocation.core.evaluations import DenseEvaluation
 from allocation.core.interface import Answer, Floats, Ints, Objective, Pitfalls
+from allocation.core.posterior import BOUNDS, DRAWS, TOP_TWO, Posterior
 from allocation.queries.builtin import Query, Threshold
 from allocation.structured.base import Record, Structured, is_right, shaped
 from allocation.structured.forms.halfspaces import COMPARISONS, HalfSpaces, half_space_query
@@ -86,8 +87,11 @@ class Linear(Structured):
         return is_right(_checked(query), self.means, answer)
 
     def draw(self, action: int, rng: np.random.Generator) -> float:
-        design = self.design
-        return float(design.arms[action] @ self.theta + design.sd[action] * rng.standard_normal())
+        return float(Linear.draws(self, np.array([action]), rng)[0])
+
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        noise = self.design.sd[actions] * rng.standard_normal(len(actions))
+        return self.design.arms[actions] @ self.theta + noise
 
     def observations(self, query: Any) -> "LinearObservations":
         design = self.design
@@ -102,7 +106,7 @@ class Contrasts(HalfSpaces):
     def __init__(self, design: Design, query: Query, means: Floats, answer: Answer) -> None:
         self.most = MOST_ENTRIES // design.arms.shape[1]
         super().__init__(query, means, answer)
-        self.probes, self.actions = design.probes, len(design.probes)
+        self.means, self.probes, self.actions = means, design.probes, len(design.probes)
         self.y, unseen = design.contrasts(self.rising, self.falling)
         if unseen.any():
             raise ValueError(
@@ -180,12 +184,22 @@ class LinearObservations(Record):
         settings = {"arms": known.arms, "query": self.query, "sd": known.sd, "items": known.items}
         super().__init__(len(known.arms), **settings)
         self.sums = np.zeros(len(known.arms))
+        self.offers = (
+            (DRAWS, TOP_TWO, BOUNDS) if np.array_equal(known.items, known.arms) else (DRAWS,)
+        )
         self._at(np.zeros(known.probes.shape[1]))  # refuses a query that the arms don't span
 
     def add(self, action: int, outcome: Any) -> None:
         action = self.checked(action)
         self.sums[action] += validation.number("the outcome", outcome, validation.FINITE)
         self.counts[action] += 1
+
+    def add_drawn(self, actions: Ints, outcomes: Any) -> None:
+        np.add.at(self.sums, actions, outcomes)
+        self.counts += np.bincount(actions, minlength=len(self.counts))
+
+    def posterior(self, pitfalls: Contrasts) -> Posterior:
+        return _LinearPosterior(self, pitfalls)
 
     def estimate(self) -> Contrasts | None:
         """At the least-squares fit, once the arms sampled so far span the others."""
@@ -209,6 +223,50 @@ class LinearObservations(Record):
     def _at(self, coefficients: Floats) -> Contrasts:
         means = self.features.means(coefficients)
         return Contrasts(self.features, self.query, means, self.query.lead(means))
+
+
+class _LinearPosterior(Posterior):
+    """Under a flat prior θ is N(θ̂, V⁻¹). A draw is the items' means."""
+
+    pitfalls: Contrasts
+
+    def __init__(self, seen: LinearObservations, pitfalls: Contrasts) -> None:
+        self.seen, self.pitfalls, self.defended = seen, pitfalls, pitfalls.answer
+        sizes, axes, _ = _spectrum(pitfalls.probes, seen.counts)
+        self.root, self.gaps = axes / np.sqrt(sizes), pitfalls.gaps[pitfalls.chosen]
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        noise = self.root @ rng.standard_normal(len(self.root))
+        return self.pitfalls.means + self.seen.features.means(noise)
+
+    def depths(self, drawn: Floats) -> Floats:
+        rows = self.pitfalls
+        moves = np.append(drawn - rows.means, 0.0)  # the last is a threshold's
+        return (rows.signs * (moves[rows.rising] - moves[rows.falling]))[rows.chosen] - self.gaps
+
+    def answer(self, drawn: Floats) -> Answer:
+        return self.seen.query.lead(drawn)
+
+    def defending(self, answer: Answer) -> Self:
+        pitfalls = Contrasts(self.seen.features, self.seen.query, self.pitfalls.means, answer)
+        other = type(self)(self.seen, pitfalls)
+        # C_x is 0 where a pitfall holds. A tiny gap keeps h^x, which is the same at any gap.
+        pitfalls.gaps = np.maximum(pitfalls.gaps, 1e-9 * abs(pitfalls.gaps).max())
+        return other
+
+    def top_two(self) -> tuple[Ints, Ints]:
+        rows = self.pitfalls
+        leaders = np.where(rows.falling < 0, rows.rising, rows.falling)
+        return rows.rising[rows.chosen], leaders[rows.chosen]
+
+    def favourites(self, drawn: Floats) -> Ints:
+        return self.seen.query.ranked(drawn)[:1]
+
+    def overlaps(self, counts: Floats, radius: float) -> Floats:
+        """The bound is on the contrast itself, as in LinGapE (Xu, Honda and Sugiyama, 2018)."""
+        sizes, axes, _ = _spectrum(self.pitfalls.probes, counts)
+        variances = (self.pitfalls.y[self.pitfalls.chosen] @ axes) ** 2 @ (1 / sizes)
+        return np.sqrt(2 * radius * variances) - self.gaps
 
 
 def _spectrum(probes: Floats, p: Floats) -> tuple[Floats, Floats, Any]:

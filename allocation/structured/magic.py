@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms import batches
 from allocation.arms.models import Gaussian
 from allocation.core import validation
 from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
@@ -55,6 +56,9 @@ class MagicArm(Structured):
 
     def draw(self, action: int, rng: np.random.Generator) -> float:
         return self.cells.draw(action, rng)
+
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        return batches.draws(self.cells, actions, rng)
 
     def observations(self, query: Any) -> "MagicObservations":
         self.refuse_query(query)

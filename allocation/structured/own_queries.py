@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from allocation.arms import batches
 from allocation.arms.models import Arms
 from allocation.core import validation
-from allocation.core.interface import Floats, Names, Objective, Pitfalls
+from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
 from allocation.structured.base import Record, Structured, shaped
 from allocation.structured.cells import (
     blank,
@@ -166,6 +167,9 @@ class Asked(Structured):
 
     def draw(self, action: int, rng: np.random.Generator) -> float:
         return self.arms.draw(action, rng)
+
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        return batches.draws(self.arms, actions, rng)
 
     def observations(self, query: OwnQuery) -> "AskedObservations":
         return AskedObservations(blank(self.arms), query)

@@ -1,34 +1,28 @@
 """The simulator's rule, tracker and threshold, at work on outcomes that come from outside."""
 
-import time
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from allocation.arms.observations import ArmObservations
 from allocation.core.interface import Floats, Ints
-from dynamics.rules import loop
-from dynamics.rules.custom import bridged
-from dynamics.rules.names import Setting, assemble
-from dynamics.rules.tracker import ArmTracker, refill
+from dynamics.rules.names import Driver, Setting, assemble
 
 FIRST_SAMPLES = 10
 """A new arm comes first for so many samples: enough for a mean, and no great part of a batch."""
 BALLAST = 50
 """Added to counts that serve as weights. Shares then drift by about 1/√50, as in Pólya's urn."""
-FIRST_CHUNK, CHUNK_SECONDS = 64, 0.25
-"""Compiled code can't be interrupted, so it is called for a growing number of samples at a time."""
 
 
 class Sampler:
     """Every method takes the observations of the arms in play."""
 
     def __init__(self, rule: Any, seen: Any, delta: float, threshold: str) -> None:
-        self.chooser, self._tracker, self._stopping = assemble(
+        self.chooser: Any
+        self.chooser, self._driver, self._stopping = assemble(
             rule, seen, Setting(seen.query, delta, threshold)
         )
-        self._bridge, self._proven = bridged(self._tracker), threshold == "mixture"
+        self._proven = threshold == "mixture"
         self.stale = False
         """Whether the tracker holds anything but the observations that it will next be given."""
 
@@ -36,44 +30,28 @@ class Sampler:
         """The next n arms, with those pending counted as sampled."""
         if np.count_nonzero(new := self._new_arms(seen)):
             return _introduce(seen.counts + pending, new, n, rng)
-        tracker, self.stale = self._current(seen), True
-        if context is not None:
-            tracker.context = context
-        if np.count_nonzero(pending):
-            tracker.counts[:] += pending
-            tracker.now["t"] += pending.sum()
-        arms = np.empty(n, int)
-        if not isinstance(tracker, ArmTracker):
-            loop.plan(self.chooser, tracker, arms, rng)
-            return arms
-        start, chunk = 0, FIRST_CHUNK
-        while start < n:
-            began = time.perf_counter()
-            loop.compiled_plan(self.chooser, tracker, arms[start : start + chunk], rng)
-            spare = CHUNK_SECONDS / (time.perf_counter() - began + 1e-9)
-            start, chunk = start + chunk, int(chunk * min(max(spare, 1), 32))
-        return arms
+        driver, self.stale = self._current(seen), True
+        return driver.ask(self.chooser, pending, n, context, rng)
 
     def may_stop(self, seen: Any) -> bool:
         """Ask the tracker, which looks at C_x first; unless only the evidence can tell."""
         warming = np.count_nonzero(seen.counts < seen.warm_up)
-        if warming or (self._proven and not isinstance(seen, ArmObservations)):
+        if warming or (self._proven and not self._driver.screens):
             return self._proven
-        self._current(seen)
-        self._bridge.lay()
-        return bool(self._bridge.stops(self._stopping))
+        self._current(seen).lay()
+        return bool(self._driver.stops(self._stopping))
 
-    def _current(self, seen: Any) -> Any:
+    def _current(self, seen: Any) -> Driver:
         if self.stale:
-            refill(self._tracker, seen)
+            self._driver.refill(seen)
             self.stale = False
-        return self._tracker
+        return self._driver
 
     def _new_arms(self, seen: Any) -> Any:
         """Whether each arm has too few results for the rule to weigh it against the others."""
         if seen.warm_up or seen.arrivals is not None or seen.counts.max() <= FIRST_SAMPLES:
             return seen.counts < seen.warm_up
-        return (seen.counts == 0) & (self._current(seen).pitfalls is None)
+        return (seen.counts == 0) & (not self._current(seen).fitted)
 
 
 def spread(counts: Floats, allowed: Any, n: int, rng: Generator) -> Ints:

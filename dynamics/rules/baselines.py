@@ -6,15 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from allocation.core.compiled import formula
+from allocation.arms.bounds import bound
+from allocation.core.compiled import formula, generic, inlined
 from allocation.core.interface import Floats, Ints
+from allocation.core.posterior import BOUNDS, DRAWS, TOP_TWO
+from allocation.queries.builtin import AnyBelow, BestArm, Threshold
 from allocation.queries.layouts import merit
-from allocation.queries.levels import Term, limit, price, score_at
+from allocation.queries.levels import Term
 from allocation.stopping import published
-from dynamics.rules.rule import imagine, most, pick
+from dynamics.rules.registry import ARMS, OPTIMUM, Setting, register
+from dynamics.rules.rule import Rule, Tracker, imagine, most, pick, top_two
 from dynamics.rules.template import REDRAWS, chances
 from dynamics.rules.tracker import ArmTracker, contestants, least
-from dynamics.rules.tracking import aim
+from dynamics.rules.tracking import Direct, aim, fitted_optimum
 
 
 class Uniform(NamedTuple):
@@ -36,10 +40,15 @@ class Thompson(NamedTuple):
     memory: Floats
 
     def choose(self, tracker: ArmTracker, rng: Generator) -> int:
-        imagine(tracker, rng)
-        for arm in range(len(tracker.spare)):
-            tracker.spare[arm] = merit(tracker.shape, tracker.spare[arm])
-        return most(tracker.spare)
+        return drawn_best(tracker, rng)
+
+
+@generic
+def drawn_best(tracker: ArmTracker, rng: Generator) -> int:
+    imagine(tracker, rng)
+    for arm in range(len(tracker.spare)):
+        tracker.spare[arm] = merit(tracker.shape, tracker.spare[arm])
+    return most(tracker.spare)
 
 
 class Murphy(NamedTuple):
@@ -89,7 +98,7 @@ class Lucb(NamedTuple):
             arm, self.memory[0] = int(self.memory[0]) - 1, 0
             return arm
         tracker.now[0]["pitfall"] = x = _widest_overlap(self, tracker)[0]
-        challenger, leader = contestants(tracker, x)
+        challenger, leader = top_two(tracker, x)
         self.memory[0] = 0 if leader == challenger else challenger + 1
         return leader
 
@@ -99,7 +108,13 @@ class Lucb(NamedTuple):
 
 @formula
 def _widest_overlap(rule: Lucb, tracker: ArmTracker) -> tuple[int, float]:
-    radius, bounds = published.heuristic(tracker.now[0]["t"], rule.delta), rule.bounds
+    radius = published.heuristic(tracker.now[0]["t"], rule.delta)
+    return widest_overlap(tracker, radius, rule.bounds)
+
+
+@generic
+def widest_overlap(tracker: ArmTracker, radius: float, bounds: Floats) -> tuple[int, float]:
+    """The pitfall whose confidence bounds overlap most, and by how much."""
     bounds[:] = math.nan  # the upper and lower end of each term's score, found on demand
     best, widest = 0, -math.inf
     for x in range(tracker.now[0]["rows"]):
@@ -116,21 +131,9 @@ def _widest_overlap(rule: Lucb, tracker: ArmTracker) -> tuple[int, float]:
     return best, widest
 
 
-@formula
+@inlined
 def _bound(tracker: ArmTracker, term: Term, radius: float, side: float) -> float:
-    """The furthest score within the radius: Newton's method on √d, inside a bracket."""
-    own, goal = score_at(term, term["mean"]), radius / tracker.counts[term["arm"]]
-    near, far = 0.0, abs(limit(tracker.family, term, side).real - own)
-    step = math.sqrt(2 * goal / price(tracker.family, term, complex(own, 0.0))[2])
-    for _ in range(60 if far > 0 else 0):
-        if not near < step < far:
-            step = (near + far) / 2 if far < math.inf else max(2 * near, goal)
-        value, slope, _ = price(tracker.family, term, complex(own, side * step))
-        if abs(value - goal) <= 1e-6 * goal:
-            return own + side * step
-        near, far = (step, far) if value < goal else (near, step)
-        step += 2 * (math.sqrt(goal * value) - value) / abs(slope)
-    return own + side * near
+    return bound(tracker.family, term, tracker.counts[term["arm"]], radius, side)
 
 
 class BestChallenger(NamedTuple):
@@ -244,3 +247,46 @@ def sequential_halving(arms: int, budget: int) -> Elimination:
     survivors = -(-arms // 2 ** np.arange(phases))
     quotas = np.cumsum(budget // (survivors * phases)).astype(float)
     return Elimination(quotas[:-1].copy(), survivors, np.zeros(arms + 1))
+
+
+def _confidence(setting: Setting) -> tuple[float, bool]:
+    """The δ of the bounds, and whether the rule's published stopping rule must agree too."""
+    return setting.delta or 0.05, setting.threshold == "heuristic"
+
+
+def _budget(name: str, setting: Setting) -> int:
+    if setting.budget is None:
+        raise ValueError(f"the rule {name} is for a simulation with a fixed budget")
+    return setting.budget
+
+
+register("uniform")(lambda tracker, setting: Uniform(np.zeros(0)))
+register("thompson", needs=(DRAWS, TOP_TWO))(lambda tracker, setting: Thompson(np.zeros(0)))
+register("murphy", needs=(ARMS,), query=AnyBelow)(lambda tracker, setting: Murphy(np.zeros(0)))
+register("apt", needs=(ARMS,), query=Threshold)(lambda tracker, setting: Apt(np.zeros(0)))
+
+
+@register("lucb", needs=(TOP_TWO, BOUNDS))
+def _lucb(tracker: Tracker, setting: Setting) -> Rule:
+    return Lucb(*_confidence(setting), np.zeros((2 * len(tracker.counts), 2)), np.zeros(1))
+
+
+@register("best-challenger", needs=(ARMS, OPTIMUM), query=BestArm)
+def _best_challenger(tracker: Tracker, setting: Setting) -> Rule:
+    arms = len(tracker.counts)
+    return Direct(BestChallenger(fitted_optimum(arms, setting)), True, np.zeros(arms), np.zeros(0))
+
+
+@register("kl-racing", needs=(ARMS,), query=BestArm)
+def _racing(tracker: Tracker, setting: Setting) -> Rule:
+    return Racing(*_confidence(setting), np.zeros(len(tracker.counts)))
+
+
+@register("successive-rejects", needs=(ARMS,), query=BestArm)
+def _rejects(tracker: Tracker, setting: Setting) -> Rule:
+    return successive_rejects(len(tracker.counts), _budget("successive-rejects", setting))
+
+
+@register("sequential-halving", needs=(ARMS,), query=BestArm)
+def _halving(tracker: Tracker, setting: Setting) -> Rule:
+    return sequential_halving(len(tracker.counts), _budget("sequential-halving", setting))

@@ -7,12 +7,9 @@ import numpy as np
 from numpy.random import Generator
 
 from allocation.core import validation
-from allocation.core.compiled import bare_kernel
 from allocation.core.interface import Floats
-from dynamics.rules import loop
-from dynamics.rules import stopping as stopping
-from dynamics.rules import tracker as trackers
-from dynamics.rules.tracker import ArmTracker, selection
+from dynamics.rules.registry import FREE, Entry
+from dynamics.rules.tracker import selection
 
 
 class State:
@@ -64,24 +61,5 @@ class Custom:
         return validation.integer("the rule's arm", arm, 0, len(tracker.counts) - 1)
 
 
-def _compiled(step: Callable[..., Any]) -> Callable[..., Any]:
-    entry = bare_kernel(step.__wrapped__)  # type: ignore[attr-defined]
-    return lambda bridge, *args: entry(bridge.tracker, *args)
-
-
-class Bridge:
-    """A compiled tracker as the interpreter sees it: each step is one call of compiled code."""
-
-    def __init__(self, tracker: ArmTracker) -> None:
-        self.tracker = tracker
-        vars(self).update(tracker._asdict())
-
-    begin, is_right = _compiled(loop.begin), _compiled(loop.is_right)
-    observe, expect = _compiled(trackers.observe), _compiled(trackers.expect)
-    selection, stops = _compiled(trackers.selection), _compiled(stopping.stops)
-    lay, conclude = _compiled(trackers.lay), _compiled(loop.conclude)
-
-
-def bridged(tracker: Any) -> Any:
-    """Any tracker, as one whose steps are its own methods."""
-    return Bridge(tracker) if isinstance(tracker, ArmTracker) else tracker
+def entry(function: PythonRule) -> Entry:
+    return Entry(lambda tracker, setting: Custom(function), (FREE,), interpreted=True)

@@ -55,6 +55,31 @@ def begin(tracker: ArmTracker, environment: Environment, rng: Generator) -> None
 
 
 @generic
+def advance(
+    tracker: ArmTracker,
+    rule: Rule,
+    environment: Environment,
+    until: int,
+    detections: Ints,
+    rng: Generator,
+) -> None:
+    """Take one sample; or, for a tracker that works in stretches, more, but not past `until`."""
+    seen = view(rule, tracker)
+    seen.now[0]["pitfall"] = -1
+    arm = choose(rule, tracker, rng)
+    if len(detections) and seen.now[0]["pitfall"] >= 0:
+        place = locate(seen, environment, seen.now[0]["pitfall"])
+        detections[place] += place >= 0
+    observe(tracker, arm, draw(environment, arm, rng))
+
+
+@generic
+def propose(tracker: ArmTracker, rule: Rule, rng: Generator) -> int:
+    """The next action, which is not yet counted."""
+    return choose(rule, tracker, rng)
+
+
+@generic
 def is_right(tracker: ArmTracker, environment: Environment) -> bool:
     return holder(tracker, environment.means) < 0
 
@@ -70,7 +95,7 @@ def conclude(tracker: ArmTracker, rng: Generator) -> None:
     lay_answer(tracker, layouts.arrange(tracker.shape, tracker.spare, tracker.standing))
 
 
-@generic
+@formula
 def locate(tracker: ArmTracker, environment: Environment, x: int) -> int:
     """Which of the environment's keys a pitfall has, or -1."""
     wanted, low, high = (
@@ -95,7 +120,7 @@ def key(terms: Records, row: Any, arms: int) -> int:
 
 def run(
     rule: Rule,
-    tracker: ArmTracker,
+    tracker: Any,
     stopping: StoppingRule,
     environment: Environment,
     limit: int,
@@ -104,12 +129,12 @@ def run(
     halt: Any,
     rng: Generator,
 ) -> None:
-    """Fill a results. `marks` are the times to record, and end in one that is never reached."""
-    now, seen, counting = tracker.now[0], view(rule, tracker), results.detections.shape[1] > 0
+    """Fill in the results. `marks` are the times to record; the last is never reached."""
+    now = tracker.now[0]
     for number in range(len(results.times)):
         rule.memory[:] = 0.0
         begin(tracker, environment, rng)
-        mark = 0
+        mark, detections = 0, results.detections[number]
         while True:
             stopped = stops(tracker, stopping) and consents(rule, tracker)
             over = stopped or now["t"] >= limit or halt[0]
@@ -122,12 +147,8 @@ def run(
                 mark += 1
             if over:
                 break
-            seen.now[0]["pitfall"] = -1
-            arm = choose(rule, tracker, rng)
-            if counting and seen.now[0]["pitfall"] >= 0:
-                place = locate(seen, environment, seen.now[0]["pitfall"])
-                results.detections[number, place] += place >= 0
-            observe(tracker, arm, draw(environment, arm, rng))
+            until = min(limit, marks[mark])
+            advance(tracker, rule, environment, until, detections, rng)
         results.times[number], results.stopped[number] = now["t"], stopped
         results.correct[number] = is_right(tracker, environment)
         for arm in range(len(tracker.counts)):
@@ -137,7 +158,7 @@ def run(
 compiled_run = bare_kernel(run)
 
 
-def plan(rule: Rule, tracker: ArmTracker, arms: Ints, rng: Generator) -> None:
+def plan(rule: Rule, tracker: Any, arms: Ints, rng: Generator) -> None:
     """Choose a batch of arms, counting each as sampled though no outcome comes."""
     lay(tracker)
     for place in range(len(arms)):

@@ -1,28 +1,64 @@
-"""What the loop asks of a rule, and the steps that many rules share.
+"""The interfaces of a rule and of a tracker, and the steps that many rules share."""
 
-Every rule has a field `memory`: floats that start a run at 0, and are saved with an experiment.
-"""
-
-from typing import Any
+from typing import Any, Protocol
 
 from numpy.random import Generator
 
 from allocation.core.compiled import generic, inlined
-from allocation.core.interface import Floats
+from allocation.core.interface import Floats, Ints
 from allocation.families.laws import posterior
-from dynamics.rules.tracker import ArmTracker, least
+from allocation.queries.terms import Records
+from dynamics.rules.tracker import ArmTracker, contestants, least
 
-Rule = Any
+
+class Tracker(Protocol):
+    """All that a rule may see. `ArmTracker` has the meaning of each field.
+
+    Its steps are generics, whose defaults serve `ArmTracker`. Every tracker has `lay`, `expect`,
+    `selection` and `doubtful`. The others come with what its driver `offers`:
+
+    | `TOP_TWO` | `top_two`                                                  |
+    | `DRAWS`   | `drawn_pitfall`, `twin`, `suppose`; with it, `drawn_best`  |
+    | `BOUNDS`  | `widest_overlap`                                           |
+    | `OPTIMUM` | `optimum`                                                  |
+    | `FREE`    | `relative_slopes`, `by_sample`                             |
+    | `ARMS`    | every field and function of `ArmTracker`                   |
+    """
+
+    @property
+    def now(self) -> Records: ...
+    @property
+    def counts(self) -> Floats: ...
+    @property
+    def spare(self) -> Floats: ...
+    @property
+    def values(self) -> Floats: ...
+    @property
+    def scores(self) -> Floats: ...
+    @property
+    def owns(self) -> Floats: ...
+    @property
+    def weights(self) -> Floats: ...
+    @property
+    def lowest(self) -> Ints: ...
+
+
+class Rule(Protocol):
+    """A part with a `choose` method, and perhaps the other generics below."""
+
+    @property
+    def memory(self) -> Floats:
+        """Floats that start a run at 0, and are saved with an experiment."""
 
 
 @generic
-def choose(rule: Rule, tracker: ArmTracker, rng: Generator) -> int:
+def choose(rule: Rule, tracker: Tracker, rng: Generator) -> int:
     """The next arm."""
     raise NotImplementedError("a rule needs a choose method")
 
 
 @generic
-def consents(rule: Rule, tracker: ArmTracker) -> bool:
+def consents(rule: Rule, tracker: Tracker) -> bool:
     """Whether a run that has passed its threshold may stop."""
     return True
 
@@ -39,8 +75,14 @@ def view(rule: Rule, tracker: ArmTracker) -> ArmTracker:
     return tracker
 
 
+@generic
+def top_two(tracker: Any, x: int) -> tuple[int, int]:
+    """The actions that sample a pitfall's challenger and its leading defender."""
+    return contestants(tracker, x)
+
+
 @inlined
-def starved(tracker: ArmTracker) -> int:
+def starved(tracker: Tracker) -> int:
     """An arm with fewer than √(t/K) samples, or -1."""
     now = tracker.now[0]
     if now["t"] <= now["fed"]:

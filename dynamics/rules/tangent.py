@@ -1,207 +1,143 @@
-"""The tracker for any model that has `Observations`. It runs in the interpreter."""
+"""The tracker for any model: between two fits, each C_x follows its tangent plane.
 
-import copy
-import math
-from dataclasses import dataclass
-from typing import Any
+It is plain data, so each rule is compiled once for all models.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from allocation.core.interface import Answer, Floats, Model, Observations, Pitfalls
-from allocation.solvers import interior_point
-from allocation.stopping import published
-from dynamics.rules.stopping import HEURISTIC, MIXTURE, StoppingRule
-from dynamics.rules.tracker import BLOCK, CAUTION, NOW
-from dynamics.rules.tracking import maximin, nearness
-
-REFIT = 0.02
-"""The model is fitted, and C_x found, once the samples have grown by this share.
-
-In between, C_x follows its tangent plane.
-"""
-NEAR, MOST_NEAR = 0.05, 200  # the pitfalls that count as tied for lowest
-UNSAMPLED = 0.5  # what a count of 0 stands for
+from allocation.core.compiled import inlined
+from allocation.core.interface import Floats, Ints
+from allocation.core.posterior import Posterior
+from allocation.queries.terms import Records
+from dynamics.rules.tracker import least
 
 
-@dataclass(frozen=True)
-class ModelEnvironment:
-    model: Model
-    answers: list[Answer]
-    """The right ones, of which the first has its pitfalls counted."""
+class Tangent(NamedTuple):
+    now: Records
+    # One entry for each action.
+    counts: Floats
+    spare: Floats
+    base: Floats
+    """The counts at which the planes touch."""
+    costs: Floats
+    filler: Floats
+    """Where the chance goes that h^x is not given."""
+    target: Floats
+    """p* at the fitted model, if the rule needs it and there is one; else 0."""
+    # For each pitfall.
+    values: Floats
+    scores: Floats
+    gradients: Floats
+    boosts: Floats
+    """The slope of the score, over that of the value."""
+    scales: Floats
+    """The chance of action i is this times base_i ∂_i C_x. It is 0 if C_x has no slope."""
+    pairs: Ints
+    """Two rows: the challengers and the leaders. They are empty unless the rule needs them."""
+    detections: Ints
+    owns: Floats
+    weights: Floats
+    lowest: Ints
 
-    @classmethod
-    def of(cls, model: Model, query: Any) -> "ModelEnvironment":
-        return cls(model, [each.answer for each in model.pitfalls(query, "fixed-confidence")])
-
-    def draw(self, action: int, rng: Generator) -> Any:
-        return self.model.draw(action, rng)
-
-
-class TangentTracker:
-    """Until a model can be fitted, there is one pitfall, which selects the least sampled action."""
-
-    warm_up = 0
-    context: int | None = None
-    """The context at hand, if contexts arrive by themselves and the caller has seen this one."""
-
-    def __init__(self, seen: Observations) -> None:
-        self.now = np.zeros(1, NOW)
-        self.sums = self.squares = np.full(len(seen.counts), math.nan)
-        self.spare = np.zeros(len(seen.counts))
-        self.verdict: Answer | None = None
-        self._places: dict[str, int] = {}
-        self.refill(seen)
-
-    def refill(self, seen: Observations) -> None:
-        self.start = seen
-        self.begin(None, None)
-
-    def begin(self, environment: Any, rng: Any) -> None:
-        self.seen, self.verdict = copy.deepcopy(self.start), None
-        self.counts = np.array(self.seen.counts, dtype=float)
-        self.now[:] = 0
-        self.now["t"] = self.counts.sum()
-        self._fit()
-
-    def observe(self, action: int, outcome: Any) -> None:
-        self.seen.add(action, outcome)
-        if self._count(action) > self.fitted_at * (1 + REFIT):
-            self._fit()
-
-    def expect(self, action: int) -> None:
-        if self._count(action) > self.valued_at * (1 + REFIT):
-            self.lay()
+    def twin(self) -> None:
+        """None: `suppose` makes its own."""
 
     def lay(self) -> None:
-        """Find C_x and its gradients at the counts."""
-        counts, self.valued_at = self.counts, self.now[0]["t"]
-        if self.pitfalls is None or not len(self.pitfalls):
-            self.values, self.gradients = np.zeros(1), np.zeros((1, len(counts)))
-        else:
-            # An action with no samples would have no part in h, however much it could tell.
-            with np.errstate(all="ignore"):
-                at = self.pitfalls.evaluate(np.maximum(counts, UNSAMPLED))
-                self.values = np.nan_to_num(at.values, posinf=np.inf).clip(0)
-                self.gradients = np.nan_to_num(at.gradients, posinf=1e100)
-        self.neglected: tuple[int, float] | None = None
-        rows = self.now["rows"] = len(self.values)
-        # Σ h_i/N_i is one over the typical count behind a pitfall.
-        totals, weighed = self.gradients.sum(axis=1), self.gradients @ counts.clip(1)
-        typical = np.divide(weighed, totals, out=np.ones(rows), where=totals > 0)
-        self.scores = self.values + CAUTION * np.log(typical)
-        self.owns, self.weights = np.full(rows, math.nan), np.empty(rows)
-        self.lowest = np.full(rows // BLOCK + 1, -1)
+        """Nothing: only a driver can lay new planes."""
 
-    def evidence_shares(self, x: int) -> Floats:
-        """h^x; or, if pitfall x has no slope, all on the least sampled action."""
-        h = self.gradients[x] * np.maximum(self.counts, UNSAMPLED)
-        total = h.sum()
-        return h / total if total > 0 else 1.0 * (np.arange(len(h)) == self.counts.argmin())
+    def expect(self, action: int) -> None:
+        now = self.now[0]
+        self.counts[action] += 1
+        now["t"] += 1
+        for x in range(len(self.values)):
+            self.values[x] += self.gradients[x, action]
+            self.scores[x] += self.gradients[x, action] * self.boosts[x]
+        self.lowest[:] = -1
+        if now["pitfall"] >= 0:
+            self.detections[now["pitfall"]] += 1
+            now["pitfall"] = -1
 
     def selection(self, x: int, h: Floats) -> None:
-        """h^x, with a chance for a neglected action. With costs, that divides the spending."""
-        action, chance = self.neglected = self.neglected or self._neglected()
-        h[:] = (1 - chance) * self.evidence_shares(x)
-        h[action] += chance
-        h /= self.costs
-        h /= h.sum()
+        """With costs, h^x divides the spending. With no slope, it is the least sampled action."""
+        if not self.scales[x] > 0:
+            h[:], neediest = 0.0, least(self.counts, 0, len(h))
+            if self.pairs.shape[1]:
+                a, b = self.pairs[0, x], self.pairs[1, x]
+                neediest = a if self.counts[a] <= self.counts[b] else b
+            h[neediest] = 1.0
+            return
+        left = 1.0
+        for action in range(len(h)):
+            h[action] = self.scales[x] * self.base[action] * self.gradients[x, action]
+            left -= h[action]
+        for action in range(len(h)):
+            h[action] += max(left, 0.0) * self.filler[action]
+        _by_sample(self.costs, h)
 
-    def stops(self, stopping: StoppingRule) -> bool:
-        t = self.now[0]["t"]
-        if stopping.kind not in (HEURISTIC, MIXTURE) or not t or t != self.fitted_at:
-            return False
-        if stopping.kind == HEURISTIC:
-            return bool(self.values.min() >= published.heuristic(t, stopping.delta))
-        # The evidence is at most C_x, up to smoothing, so it isn't worth weighing much earlier.
-        if self.pitfalls and self.values.min() < -math.log(stopping.delta) / 2:
-            return False
-        self.verdict = found.answer if (found := self.seen.evidence(stopping.delta)).stop else None
-        return found.stop
+    def top_two(self, x: int) -> tuple[int, int]:
+        return self.pairs[0, x], self.pairs[1, x]
 
-    def conclude(self, rng: Generator) -> None:
-        self._fit()
+    def doubtful(self, x: int) -> int:
+        return -1
 
-    def is_right(self, environment: ModelEnvironment) -> bool:
-        answer = getattr(self.pitfalls, "answer", None) if self.verdict is None else self.verdict
-        if answer is None or not environment.answers:
-            return False
-        return answer in environment.answers or environment.model.is_right(self.seen.query, answer)
+    def optimum(self, p: Floats) -> bool:
+        found = False
+        for action in range(len(p)):
+            p[action] = self.target[action]
+            found |= p[action] > 0
+        return found
 
-    def locate(self, environment: ModelEnvironment, x: int) -> int:
-        """By its words, since the order of the pitfalls can depend on the estimate."""
-        if (
-            not self.pitfalls
-            or not environment.answers
-            or self.pitfalls.answer != environment.answers[0]
-        ):
-            return -1
-        if not self._places:
-            truth = next(environment.model.pitfalls(self.seen.query, "fixed-confidence"))
-            self._places = {words: place for place, words in enumerate(truth)}
-        return self._places.get(self.pitfalls.describe(x), -1)
+    def relative_slopes(self, x: int, slopes: Floats) -> None:
+        spent = 0.0
+        for action in range(len(slopes)):
+            spent += self.counts[action] * self.costs[action]
+        for action in range(len(slopes)):
+            slopes[action] = self.gradients[x, action] / self.costs[action] * spent / self.values[x]
 
-    def _neglected(self) -> tuple[int, float]:
-        """The action that most breaks dual feasibility, and the chance of turning to it.
-
-        IDS gives an action a share of the samples that it already has, so it is slow to return to
-        one. The weights μ are those with which its flow slides along the lowest pitfalls.
-        """
-        from scipy.optimize import nnls
-
-        spent = np.maximum(self.counts, UNSAMPLED) * self.costs
-        near = np.argsort(self.scores)[:MOST_NEAR]
-        near = near[self.scores[near] <= self.scores.min() + NEAR * (1 + self.values.min())]
-        slopes = self.gradients[near] / self.costs
-        if not (values := slopes @ spent).all():
-            return 0, 0.0
-        pulls, roots = slopes * (spent.sum() / values[:, None]), np.sqrt(spent / spent.sum())
-        mu = nnls((pulls * roots).T, roots, maxiter=50 * len(near))[0]
-        pull = mu @ pulls / mu.sum()
-        return int(pull.argmax()), float(np.clip(2 * (pull.max() - 1), 0, 0.5))
-
-    def _count(self, action: int) -> float:
-        self.counts[action] += 1
-        self.values += self.gradients[:, action]
-        self.scores += self.gradients[:, action]
-        self.lowest[:] = -1
-        self.now[0]["t"] += 1
-        return self.now[0]["t"]
-
-    def _fit(self) -> None:
-        self.pitfalls: Pitfalls | None = self.seen.estimate()
-        costs, self.fitted_at = self.seen.costs(), self.now[0]["t"]
-        self.costs = np.ones(len(self.counts)) if costs is None else costs
-        self.lay()
+    def by_sample(self, p: Floats) -> None:
+        _by_sample(self.costs, p)
 
 
-class PlainOptimum:
-    """p* at the fitted model."""
-
-    solved: Pitfalls | None = None
-
-    def aim(self, tracker: TangentTracker, p: Floats) -> bool:
-        if tracker.pitfalls is not None and tracker.pitfalls is not self.solved:
-            with np.errstate(all="ignore"):
-                self.p = interior_point.solve(tracker.pitfalls, tracker.costs, 0.0, 1e-3).p
-            self.solved = tracker.pitfalls
-        p[:] = self.p
-        return True
+@inlined
+def _by_sample(costs: Floats, p: Floats) -> None:
+    total = 0.0
+    for action in range(len(p)):
+        p[action] /= costs[action]
+        total += p[action]
+    for action in range(len(p)):
+        p[action] /= total
 
 
-class PlainFrankWolfe:
-    """The best direction against the nearly binding pitfalls. With costs, it divides the spending.
+class Bayesian(Tangent):
+    """A tangent tracker that also asks a model's `Posterior`, and so runs in the interpreter."""
 
-    It reads the gradients themselves, since h^x says nothing of an action with no samples.
-    """
+    posterior: Posterior
+    rows: Any
+    """Which of the posterior's pitfalls it has."""
+    block: slice
+    """Which of the model's actions it has."""
+    all_counts: Floats
+    defending: Callable[[Any], "Bayesian | None"]
+    """The tracker for another answer, unless its pitfalls don't involve these actions."""
 
-    def aim(self, tracker: TangentTracker, p: Floats) -> bool:
-        values, lowest = tracker.values, tracker.values.min()
-        near = values <= lowest + nearness(tracker.now[0]["t"], len(p))
-        spent = np.maximum(tracker.counts, UNSAMPLED) @ tracker.costs
-        gains = (tracker.gradients[near] / tracker.costs * spent - values[near, None]) / lowest
-        if not maximin(gains.T, p):
-            return False
-        p /= tracker.costs
-        p /= p.sum()
-        return True
+    def drawn_pitfall(self, rng: Generator) -> int:
+        depths = self.posterior.depths(self.posterior.draw(rng))[self.rows]
+        return x if depths[x := int(depths.argmax())] >= 0 else -1
+
+    def drawn_best(self, rng: Generator) -> int:
+        """Where there is a best arm for each context that may be chosen, they take turns."""
+        best = self.posterior.favourites(self.posterior.draw(rng)) - self.block.start
+        best = best[(best >= 0) & (best < len(self.counts))]
+        return int(best[self.counts[best].argmin()])
+
+    def suppose(self, twin: None, rng: Generator) -> "Bayesian":
+        answer = self.posterior.answer(self.posterior.draw(rng))
+        return self if answer == self.posterior.defended else self.defending(answer) or self
+
+    def widest_overlap(self, radius: float, bounds: Floats) -> tuple[int, float]:
+        overlaps = self.posterior.overlaps(self.all_counts, radius)[self.rows]
+        return int(np.argmax(overlaps)), overlaps.max()

@@ -1,17 +1,21 @@
 """Qin and You's template: estimate the means, detect a pitfall, and select an arm against it."""
 
+import copy
 import math
+import re
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from allocation.core.compiled import formula, generic
 from allocation.core.interface import Floats
+from allocation.core.posterior import DRAWS, TOP_TWO
 from allocation.queries import layouts
-from dynamics.rules.rule import choose, imagine, most, pick, starved
+from dynamics.rules.registry import Entry, Setting, register
+from dynamics.rules.rule import Rule, choose, imagine, most, pick, starved, top_two
 from dynamics.rules.tracker import (
     ArmTracker,
-    contestants,
     doubtful,
     holder,
     lay_answer,
@@ -22,6 +26,7 @@ from dynamics.rules.tracker import (
 
 IDS, GREEDY, FIXED = range(3)
 REDRAWS = 32
+NAME = re.compile(r"(ts-)?(kkt|ts|pps)-(ids|greedy|0?\.\d*[1-9]\d*)")
 
 
 @generic
@@ -44,8 +49,8 @@ class Transport(NamedTuple):
     def detect(self, tracker: ArmTracker, rng: Generator) -> int:
         rows = tracker.now[0]["rows"]
         for x in range(rows):
-            count = tracker.counts[contestants(tracker, x)[0]]
-            tracker.weights[x] = tracker.values[x] + self.penalty * math.log(count)
+            count = tracker.counts[top_two(tracker, x)[0]]
+            tracker.weights[x] = tracker.values[x] + self.penalty * math.log(max(count, 0.5))
         return least(tracker.weights, 0, rows)
 
 
@@ -66,11 +71,17 @@ class Ts(NamedTuple):
     def detect(self, tracker: ArmTracker, rng: Generator) -> int:
         total, unit = chances(tracker)
         for _ in range(REDRAWS if total * unit * REDRAWS > 1 else 0):
-            imagine(tracker, rng)
-            x = holder(tracker, tracker.spare)
+            x = drawn_pitfall(tracker, rng)
             if x >= 0:
                 return x
         return pick(tracker.weights, tracker.now[0]["rows"], rng.random() * total)
+
+
+@generic
+def drawn_pitfall(tracker: ArmTracker, rng: Generator) -> int:
+    """The pitfall in which a posterior draw lies deepest, or -1 if it lies in none."""
+    imagine(tracker, rng)
+    return holder(tracker, tracker.spare)
 
 
 @formula
@@ -110,7 +121,7 @@ class Template(NamedTuple):
             (1 - self.beta, 1.0) if self.selects == FIXED else (tracker.owns[x], tracker.values[x])
         )
         if self.selects != GREEDY and own >= 0:
-            challenger, leader = contestants(tracker, x)
+            challenger, leader = top_two(tracker, x)
             return challenger if rng.random() * whole < own else leader
         arm = doubtful(tracker, x) if self.explores and tracker.now[0]["pooled"] else -1
         if arm >= 0:
@@ -126,21 +137,75 @@ class Drawn(NamedTuple):
 
     template: Template
     supposed: ArmTracker
-    """A second tracker, which shares the first's statistics."""
+    """The tracker's `twin`."""
     memory: Floats
 
     def choose(self, tracker: ArmTracker, rng: Generator) -> int:
-        other, shape = self.supposed, tracker.shape
-        other.now[0]["t"], other.now[0]["fed"] = tracker.now[0]["t"], 0.0
-        for place in range(len(tracker.means)):
-            other.standing.order[place] = tracker.standing.order[place]
-        imagine(tracker, rng)
-        cut = layouts.arrange(shape, tracker.spare, other.standing)
-        if shape.kind != layouts.RANKING:  # pools are read in the order of the sample means
-            layouts.sort(shape, tracker.means, other.standing, 0, cut)
-            layouts.sort(shape, tracker.means, other.standing, cut, len(tracker.means))
-        lay_answer(other, cut)
-        return choose(self.template, other, rng)
+        return choose(self.template, suppose(tracker, self.supposed, rng), rng)
 
     def view(self, tracker: ArmTracker) -> ArmTracker:
         return self.supposed
+
+
+@generic
+def suppose(tracker: ArmTracker, other: ArmTracker, rng: Generator) -> ArmTracker:
+    """A tracker with the pitfalls of a posterior draw's answer."""
+    shape = tracker.shape
+    other.now[0]["t"], other.now[0]["fed"] = tracker.now[0]["t"], 0.0
+    for place in range(len(tracker.means)):
+        other.standing.order[place] = tracker.standing.order[place]
+    imagine(tracker, rng)
+    cut = layouts.arrange(shape, tracker.spare, other.standing)
+    if shape.kind != layouts.RANKING:  # pools are read in the order of the sample means
+        layouts.sort(shape, tracker.means, other.standing, 0, cut)
+        layouts.sort(shape, tracker.means, other.standing, cut, len(tracker.means))
+    lay_answer(other, cut)
+    return other
+
+
+@generic
+def twin(tracker: ArmTracker) -> ArmTracker:
+    """A second tracker, which shares the first's statistics. It is for Python alone to call."""
+    shared = ("counts", "sums", "squares", "means")
+    arrays = {
+        field: part for field, part in tracker._asdict().items() if isinstance(part, np.ndarray)
+    }
+    own: Any = {field: part.copy() for field, part in arrays.items() if field not in shared}
+    standing = copy.deepcopy(tracker.standing)
+    return tracker._replace(standing=standing, **own)
+
+
+def entry(name: str) -> Entry | None:
+    """The rule that a name such as ts-kkt-0.5 spells, if it spells one."""
+    if not (parts := NAME.fullmatch(name)):
+        return None
+    drawn, detects, selects = parts.groups()
+    detection = {"kkt": Kkt, "ts": Ts, "pps": Pps}[detects]()
+    kind = {"ids": IDS, "greedy": GREEDY}.get(selects, FIXED)
+    rule = Template(detection, kind, float(selects) if kind == FIXED else 0.0, True, np.zeros(0))
+    needs = (DRAWS,) * bool(drawn or detects == "ts") + (TOP_TWO,) * (kind == FIXED)
+    return Entry(lambda tracker, setting: _drawn(rule, tracker) if drawn else rule, needs)
+
+
+def _drawn(rule: Template, tracker: ArmTracker) -> Drawn:
+    return Drawn(rule, twin(tracker), rule.memory)
+
+
+def _top_two(detection: Any) -> Template:
+    """As published: β = ½, and no added exploration."""
+    return Template(detection, FIXED, 0.5, False, np.zeros(0))
+
+
+@register("ttts", needs=(DRAWS, TOP_TWO))
+def _ttts(tracker: ArmTracker, setting: Setting) -> Rule:
+    return _drawn(_top_two(Ts()), tracker)
+
+
+@register("t3c", needs=(DRAWS, TOP_TWO))
+def _t3c(tracker: ArmTracker, setting: Setting) -> Rule:
+    return _drawn(_top_two(Transport(1e-9)), tracker)  # the tiny penalty only breaks ties
+
+
+@register("eb-tci", needs=(TOP_TWO,))
+def _eb_tci(tracker: ArmTracker, setting: Setting) -> Rule:
+    return _top_two(Transport(1.0))

@@ -11,7 +11,8 @@ from allocation.core.compiled import allocating, formula, generic
 from allocation.core.evaluations import SparseEvaluation
 from allocation.core.interface import Floats
 from allocation.solvers import best_arm, newton
-from dynamics.rules.rule import most, starved
+from dynamics.rules.registry import FREE, OPTIMUM, Setting, register
+from dynamics.rules.rule import Rule, Tracker, most, starved
 from dynamics.rules.tracker import ArmTracker, least, principal, selection
 
 _step = formula(newton.step)
@@ -91,7 +92,7 @@ class Optimum(NamedTuple):
     """p* at the sample means, for any query."""
 
     def aim(self, tracker: ArmTracker, p: Floats) -> bool:
-        return _solve(tracker, p)
+        return optimum(tracker, p)
 
 
 class FrankWolfe(NamedTuple):
@@ -107,6 +108,12 @@ def _head_for(target: Any, tracker: ArmTracker, p: Floats) -> None:
     lowest = tracker.values[least(tracker.values, 0, tracker.now[0]["rows"])]
     if not (0 < lowest < math.inf and aim(target, tracker, p)):
         selection(tracker, principal(tracker), p)
+
+
+@generic
+def optimum(tracker: ArmTracker, p: Floats) -> bool:
+    """Write p* at the fitted model. Return False if it can't be found."""
+    return _solve(tracker, p)
 
 
 @allocating
@@ -145,11 +152,25 @@ def _steepest(tracker: ArmTracker, p: Floats) -> bool:
     near = np.nonzero(tracker.values[:count] < lowest + nearness(t, arms))[0]
     gains = np.empty((arms, len(near)))
     for column in range(len(near)):
-        selection(tracker, near[column], p)
+        relative_slopes(tracker, near[column], p)
         for arm in range(arms):  # ∂_i C_x − C_x at the present shares, over the lowest C_x
-            slope = p[arm] * t / tracker.counts[arm]
-            gains[arm, column] = tracker.values[near[column]] / lowest * (slope - 1)
-    return maximin(gains, p)
+            gains[arm, column] = tracker.values[near[column]] / lowest * (p[arm] - 1)
+    found = maximin(gains, p)
+    by_sample(tracker, p)
+    return found
+
+
+@generic
+def relative_slopes(tracker: ArmTracker, x: int, slopes: Floats) -> None:
+    """Write ∂_i C_x / C_x at the present shares, which are of the spending if there are costs."""
+    selection(tracker, x, slopes)
+    for arm in range(len(slopes)):
+        slopes[arm] = slopes[arm] * tracker.now[0]["t"] / tracker.counts[arm]
+
+
+@generic
+def by_sample(tracker: ArmTracker, p: Floats) -> None:
+    """Turn shares of the spending into shares of the samples."""
 
 
 @allocating
@@ -194,3 +215,35 @@ def _pivot(table: Floats, row: int, column: int) -> None:
             factor, table[i, column] = table[i, column], 0.0
             for j in range(table.shape[1]):
                 table[i, j] -= factor * table[row, j]
+
+
+def fitted_optimum(arms: int, setting: Setting) -> Any:
+    """The target p*, by the quickest way."""
+    if not setting.reducible:
+        return Optimum()
+    return BestArmOptimum(np.ones(arms), np.zeros(arms - 1), np.zeros((3, arms - 1)))
+
+
+@register("oracle")
+def _oracle(tracker: Tracker, setting: Setting) -> Rule:
+    if setting.optimum is None:
+        raise ValueError("the rule oracle needs the true optimum, which is not known here")
+    return Direct(Known(setting.optimum), False, np.zeros(len(tracker.counts)), np.zeros(0))
+
+
+@register("track-and-stop", "d-tracking", needs=(OPTIMUM,))
+def _d_tracking(tracker: Tracker, setting: Setting) -> Rule:
+    arms = len(tracker.counts)
+    return Direct(fitted_optimum(arms, setting), True, np.zeros(arms), np.zeros(0))
+
+
+@register("c-tracking", needs=(OPTIMUM,))
+def _c_tracking(tracker: Tracker, setting: Setting) -> Rule:
+    arms = len(tracker.counts)
+    return Cumulative(fitted_optimum(arms, setting), np.zeros(arms), np.zeros(arms))
+
+
+@register("frank-wolfe", needs=(FREE,))
+def _frank_wolfe(tracker: Tracker, setting: Setting) -> Rule:
+    arms = len(tracker.counts)
+    return Cumulative(FrankWolfe(), np.zeros(arms), np.zeros(arms))

@@ -4,19 +4,16 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 import allocation as al
-from allocation.arms.models import Arms
 from allocation.core import validation
 from allocation.core.interface import Ints
 from allocation.solvers.problem import pose
 from dynamics.rules import loop
 from dynamics.rules.names import Setting, assemble
-from dynamics.rules.tangent import ModelEnvironment
 
 BLOCK_SAMPLES = 2**18  # about so many samples share one generator and one call of compiled code
 LONGEST_RUN = 1e9  # samples of each arm; a longer run needs an explicit cap
@@ -37,7 +34,6 @@ class Runner:
         max_samples: int | None,
     ) -> None:
         self.model, self.rule, self.seen = model, rule, model.observations(query)
-        self.compiled = isinstance(model, Arms) and not callable(rule)
         if isinstance(model, al.Poisson):
             validation.array("means", model.means, DRAWABLE)
         try:
@@ -62,7 +58,8 @@ class Runner:
         if rule == "oracle":  # for the answer that the stopping rule will test, easiest or not
             optimum = pose(model, query).certify_answer(al.pitfalls(model, query)).p.copy()
         self.setting = Setting(query, delta, threshold, budget and self.limit, optimum)
-        self._parts()  # refuse a bad rule or threshold now
+        self.driver = self._parts()[1]  # refuse a bad rule or threshold now
+        self.compiled = self.driver.compiled is not None
 
     def marks(self, record: Any) -> Ints:
         """The times to record."""
@@ -79,7 +76,10 @@ class Runner:
         from joblib import cpu_count
 
         threads = validation.integer("workers", cpu_count() if workers is None else workers, 1)
-        results, environment = self._results(runs, len(marks)), self._environment(len(marks) > 0)
+        counted = self.truth if len(marks) else None
+        environment, self.places = self.driver.environment(self.model, counted)
+        """For each of the true answer's pitfalls, its column of the results' detections."""
+        results = self._results(runs, len(marks))
         marks, halt, own = np.append(marks, 2**62), np.zeros(1, bool), threading.local()
         fits = BLOCK_SAMPLES / (min(self.length, self.limit) + 30)
         size = 2 ** int(math.log2(max(fits, 1))) if self.compiled else 1
@@ -89,7 +89,8 @@ class Runner:
             own.parts = getattr(own, "parts", None) or self._parts()
             part = loop.Results._make(column[start:stop] for column in results)
             rng = np.random.default_rng([seed, start])
-            rule, tracker, stopping = own.parts
+            rule, driver, stopping = own.parts
+            tracker = driver.compiled or driver
             run(rule, tracker, stopping, environment, self.limit, marks, part, halt, rng)
             return len(part.times)
 
@@ -112,18 +113,6 @@ class Runner:
             work()
         return results
 
-    @cached_property
-    def places(self) -> Ints:
-        """For each of the true answer's pitfalls, its column of the results's detections."""
-        if isinstance(self.model, Arms):
-            return np.argsort(np.argsort(self._keys))
-        return np.arange(len(self.truth or ()))
-
-    @cached_property
-    def _keys(self) -> Ints:
-        rows, arms = () if self.truth is None else self.truth.rows, self.model.actions
-        return np.array([loop.key(self.truth.table.terms, row, arms) for row in rows], int)
-
     def _length(self, delta: float) -> float:
         """Roughly how long a run with equal shares would be."""
         if self.truth is None:
@@ -136,16 +125,8 @@ class Runner:
     def _parts(self) -> tuple[Any, ...]:
         return assemble(self.rule, self.seen, self.setting)
 
-    def _environment(self, counting: bool) -> Any:
-        if isinstance(self.model, Arms):
-            keys = np.sort(self._keys) if counting else np.zeros(0, int)
-            return loop.Environment(self.model.law(), self.model.means, keys)
-        if self.truth is None:
-            return ModelEnvironment(self.model, [])
-        return ModelEnvironment.of(self.model, self.setting.query)
-
     def _results(self, runs: int, marks: int) -> loop.Results:
-        arms, pitfalls = self.model.actions, len(self.places) if marks else 0
+        arms, pitfalls = self.model.actions, len(self.places)
         if (size := runs * (arms * (1 + 4 * marks) + 3 * pitfalls + 2)) > MOST_NUMBERS:
             raise ValueError(
                 f"the result would hold {size:,} numbers, but the limit is {MOST_NUMBERS:,}: "

@@ -8,15 +8,13 @@ import numpy as np
 from numpy.random import Generator
 
 import allocation as al
-from allocation.arms.models import Arms
 from allocation.core.compiled import bare_kernel
 from allocation.core.interface import Floats, Ints
 from dynamics.rules import loop
 from dynamics.rules.names import Setting, assemble
-from dynamics.rules.rule import Rule, choose
+from dynamics.rules.rule import Rule
 from dynamics.rules.stopping import StoppingRule, stops
-from dynamics.rules.tangent import ModelEnvironment
-from dynamics.rules.tracker import ArmTracker, least, observe
+from dynamics.rules.tracker import least, observe
 
 
 class Trajectories(NamedTuple):
@@ -52,7 +50,7 @@ class Trajectories(NamedTuple):
 
 
 class Reel(NamedTuple):
-    """A environment that plays back the first `given` outcomes of one run, and records the rest."""
+    """An environment that plays back a run's first `given` outcomes, and records the rest."""
 
     environment: Any
     tapes: Trajectories
@@ -86,23 +84,16 @@ def fill(
     its tape already; for independent arms they must open with each arm in turn.
     """
     seen = models[0].observations(setting.query)
-    chooser, tracker, stopping = assemble(rule, seen, setting)
-    follow = _compiled_follow if isinstance(tracker, ArmTracker) else _follow
+    chooser, driver, stopping = assemble(rule, seen, setting)
+    follow = _compiled_follow if driver.compiled else _follow
     for run, model in enumerate(models):
-        reel = Reel(
-            _environment(model, setting.query), tapes, run, 0 if given is None else int(given[run])
-        )
-        follow(chooser, tracker, stopping, reel, limit, rng)
-
-
-def _environment(model: al.Model, query: Any) -> Any:
-    if isinstance(model, Arms):
-        return loop.Environment(model.law(), model.means, np.zeros(0, int))
-    return ModelEnvironment.of(model, query)
+        environment = driver.environment(model, None)[0]
+        reel = Reel(environment, tapes, run, 0 if given is None else int(given[run]))
+        follow(chooser, driver.compiled or driver, stopping, reel, limit, rng)
 
 
 def _follow(
-    rule: Rule, tracker: ArmTracker, stopping: StoppingRule, reel: Any, limit: int, rng: Generator
+    rule: Rule, tracker: Any, stopping: StoppingRule, reel: Any, limit: int, rng: Generator
 ) -> None:
     tapes, run = reel.tapes, reel.run
     rule.memory[:] = 0.0
@@ -117,7 +108,7 @@ def _follow(
         tapes.stopped[run] = stops(tracker, stopping)
         if tapes.stopped[run] or t >= limit:
             break
-        action = tapes.actions[run, t] if t < reel.given else choose(rule, tracker, rng)
+        action = tapes.actions[run, t] if t < reel.given else loop.propose(tracker, rule, rng)
         observe(tracker, action, loop.draw(reel, action, rng))
     tapes.correct[run] = loop.is_right(tracker, reel.environment)
 

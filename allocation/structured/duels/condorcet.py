@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from allocation.core import validation
 from allocation.core.interface import Floats, Ints, Names, Objective, Pitfalls
+from allocation.core.posterior import DRAWS, Posterior
 from allocation.core.wording import arms_in_words
 from allocation.families.divergences import BernoulliKL
 from allocation.families.jets import jets
@@ -62,6 +63,8 @@ class Condorcet(Duels):
 class CondorcetObservations(DuelRecord):
     """Duels, read for their Condorcet winner. The guarantee needs an item that loses to none."""
 
+    offers = (DRAWS,)
+
     def __init__(self, items: int, *, pairs: ArrayLike | None = None) -> None:
         super().__init__(items, pairs)
 
@@ -71,9 +74,13 @@ class CondorcetObservations(DuelRecord):
         wins[*self.pairs.T], wins[*self.pairs.T[::-1]] = chances.T[:2]
         return Condorcet(wins, pairs=self.pairs)
 
-    def estimate(self) -> Pitfalls:
+    def posterior(self, pitfalls: Pitfalls) -> Posterior:
+        return _DuelPosterior(self, pitfalls)
+
+    def estimate(self, leader: int | None = None) -> Pitfalls:
+        """By default, the answer is the item with the least evidence of a defeat."""
         payoff = _defeats(self.items, self.pairs, self._chances())
-        leader = int((payoff @ self.counts).argmin())
+        leader = int((payoff @ self.counts).argmin()) if leader is None else leader
         # An unbeaten rival is the limit of one that barely loses: to the leader, if they can meet.
         for rival in np.flatnonzero(~payoff.any(axis=1)):
             own = (self.pairs == rival).any(axis=1)
@@ -97,6 +104,27 @@ class CondorcetObservations(DuelRecord):
     def _chances(self) -> Floats:
         smoothed = self.results + np.array([0.5, 0.5, 0])
         return smoothed / smoothed.sum(axis=1, keepdims=True)
+
+
+class _DuelPosterior(Posterior):
+    """Each chance of a decisive win has a flat prior. A draw is each item's worst chance."""
+
+    def __init__(self, seen: CondorcetObservations, pitfalls: Pitfalls) -> None:
+        self.seen, self.pitfalls, self.defended = seen, pitfalls, pitfalls.answer
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        chances, worst = rng.beta(*self.seen.results.T[:2] + 1), np.ones(self.seen.items)
+        np.minimum.at(worst, self.seen.pairs.T, np.array([chances, 1 - chances]))
+        return worst
+
+    def depths(self, drawn: Floats) -> Floats:
+        return np.delete(drawn, self.defended) - 0.5
+
+    def answer(self, drawn: Floats) -> int:
+        return int(drawn.argmax())
+
+    def defending(self, answer: int) -> Self:
+        return type(self)(self.seen, self.seen.estimate(answer))
 
 
 def _defeats(items: int, pairs: Ints, chances: Floats) -> Floats:

@@ -30,9 +30,11 @@ class Duels(Structured):
         return len(self.pairs)
 
     def draw(self, action: int, rng: np.random.Generator) -> float:
-        win, loss, _ = self.chances[action]
-        luck = rng.random()
-        return OUTCOMES[0 if luck < win else 1 if luck < win + loss else 2]
+        return float(Duels.draws(self, np.array([action]), rng)[0])
+
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Floats:
+        passed = rng.random((len(actions), 1)) >= self.chances[:, :2][actions].cumsum(axis=1)
+        return np.array(OUTCOMES)[passed.sum(axis=1)]
 
 
 class DuelRecord(Record):
@@ -52,6 +54,10 @@ class DuelRecord(Record):
             raise ValueError(f"a duel's outcome must be 1, 0, or 0.5 for a tie, not {outcome!r}")
         self.results[action, OUTCOMES.index(outcome)] += 1
         self.counts[action] += 1
+
+    def add_drawn(self, actions: Ints, outcomes: Any) -> None:
+        np.add.at(self.results, actions, np.equal.outer(outcomes, OUTCOMES))
+        self.counts = self.results.sum(axis=1)
 
     def add_totals(
         self,

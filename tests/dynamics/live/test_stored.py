@@ -14,7 +14,7 @@ from dynamics import Experiment
 from dynamics.rules import loop
 from dynamics.rules import stopping as stopping
 from dynamics.rules import tracker as tracker
-from dynamics.rules.custom import Bridge
+from dynamics.rules.bridge import Bridge
 from experiments.references.structured_examples import examples
 from tests.paths import STORED
 

@@ -8,12 +8,12 @@ import pytest
 
 import allocation as al
 import dynamics
-from dynamics.rules import arrivals, loop, names
-from dynamics.rules import tangent as structured
+from dynamics.rules import loop
+from dynamics.rules.registry import NAMED
 from experiments.references.structured_examples import examples
 
 TEMPLATES = ["kkt-ids", "pps-ids", "ts-ids", "ts-kkt-ids", "kkt-greedy", "pps-greedy", "kkt-0.5"]
-RULES = [*TEMPLATES, *names.TRACKING, *names.ARMS_ONLY]
+RULES = [*TEMPLATES, *NAMED]
 RULES.remove("d-tracking")  # another name for track-and-stop
 
 
@@ -61,11 +61,26 @@ STRUCTURED = {
     **{name: EXAMPLES[name] for name in ("magic arm, used", "bounded")},
 }
 
+ARMS_ONLY = {"murphy", "apt", "best-challenger", "kl-racing"}
+ARMS_ONLY |= {"successive-rejects", "sequential-halving"}
+PAIRED = {"kkt-0.5", "eb-tci", "t3c", "ttts", "lucb", "thompson"}
+WITH_PAIRS = {"linear", "costs", "contexts", "feedback", "arrivals"}
+WITH_POSTERIOR = WITH_PAIRS | {"hypotheses", "condorcet"}
+
+
+def is_refused(name, rule):
+    return (
+        rule in ARMS_ONLY
+        or (rule in PAIRED and name not in WITH_PAIRS)
+        or (rule.startswith("ts-") and name not in WITH_POSTERIOR)
+        or (name, rule) == ("arrivals", "frank-wolfe")
+    )
+
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """Compiling each pair of a rule and a family would take minutes, and so would refitting."""
-    monkeypatch.setattr(structured, "REFIT", 0.3)
+    """Compiling each pair of a rule and a family would take minutes."""
+    monkeypatch.setattr(loop, "compiled_plan", np.errstate(all="ignore")(loop.plan))
     monkeypatch.setattr(loop, "compiled_run", np.errstate(all="ignore")(loop.run))
 
 
@@ -107,12 +122,16 @@ def test_on_independent_arms(model, rule):
 def test_on_structured_models(name, rule):
     model, query = STRUCTURED[name]
     arriving = model.arrivals is not None
-    if rule not in (arrivals.RULES if arriving else names.ANY_MODEL):
-        with pytest.raises(ValueError, match=rule):
+    if is_refused(name, rule):
+        with pytest.raises(ValueError, match=f"the rule {rule} needs"):
             shares(model, query, rule, 200)
     elif rule == "uniform":
         p = shares(model, query, rule, 10 * model.actions).reshape(1 + arriving, -1)
         assert np.ptp(p, axis=1).max() < 0.02
         assert arriving or al.check(model, query, p[0]).efficiency < 0.7  # so the others must learn
+    elif rule in PAIRED:  # test_posteriors.py has their limits
+        p = shares(model, query, rule, 200)
+        favourites = {"contexts": [0, 3], "arrivals": [0, 3]}.get(name, [0])
+        assert p[favourites].sum() > (0.75 if rule == "thompson" else 0.3)
     else:
         assert al.check(model, query, shares(model, query, rule, 200)).efficiency > 0.7

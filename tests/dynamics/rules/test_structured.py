@@ -98,7 +98,7 @@ def test_names_and_contexts_are_checked():
         dynamics.Experiment(al.BradleyTerry([0, 0, 0]), ["a", "b", "c"])
     with pytest.raises(ValueError, match="context must be"):
         dynamics.Experiment(ARRIVING[0], query=ARRIVING[1]).ask()
-    with pytest.raises(ValueError, match="contexts arrive by themselves the rules are"):
+    with pytest.raises(ValueError, match="frank-wolfe needs a free choice"):
         dynamics.simulate(*ARRIVING, "frank-wolfe")
 
 

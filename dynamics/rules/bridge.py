@@ -1,0 +1,76 @@
+"""The driver of the tracker for independent arms."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from allocation.arms.observations import ArmObservations
+from allocation.core.compiled import bare_kernel
+from allocation.core.interface import Ints
+from allocation.core.posterior import BOUNDS, DRAWS, TOP_TWO
+from allocation.solvers.problem import pose
+from dynamics.rules import loop, stopping
+from dynamics.rules import tracker as trackers
+from dynamics.rules.registry import ARMS, FREE, OPTIMUM, Entry, Setting
+from dynamics.rules.rule import Rule
+from dynamics.rules.tracker import CAUTION, MIXTURE_CAUTION, make_tracker
+
+FIRST_CHUNK, CHUNK_SECONDS = 64, 0.25
+"""Compiled code can't be interrupted, so it is called for a growing number of samples at a time."""
+
+
+def _compiled(step: Callable[..., Any]) -> Callable[..., Any]:
+    entry = bare_kernel(step.__wrapped__)  # type: ignore[attr-defined]
+    return lambda bridge, *args: entry(bridge.tracker, *args)
+
+
+class Bridge:
+    """An `ArmTracker` as the interpreter sees it: each step is one call of compiled code."""
+
+    offers: tuple[str, ...] = (ARMS, FREE, OPTIMUM, DRAWS, TOP_TWO, BOUNDS)
+    screens = fitted = True
+
+    def __init__(self, seen: ArmObservations, setting: Setting) -> None:
+        proven = setting.delta is not None and setting.threshold == "mixture"
+        self.seen, self.tracker = seen, make_tracker(seen, MIXTURE_CAUTION if proven else CAUTION)
+        self.compiled: Any = self.tracker
+        vars(self).update(self.tracker._asdict())
+
+    begin, is_right = _compiled(loop.begin), _compiled(loop.is_right)
+    observe, expect = _compiled(trackers.observe), _compiled(trackers.expect)
+    selection, stops = _compiled(trackers.selection), _compiled(stopping.stops)
+    lay, conclude = _compiled(trackers.lay), _compiled(loop.conclude)
+
+    def build(self, entry: Entry, setting: Setting) -> Rule:
+        if entry.interpreted:
+            self.compiled = None
+        reducible = OPTIMUM in entry.needs and pose(self.seen.fitted(), self.seen.query).reducible
+        return entry.make(self.tracker, setting._replace(reducible=reducible))
+
+    def environment(self, model: Any, truth: Any) -> tuple[loop.Environment, Ints]:
+        rows = () if truth is None else truth.rows
+        keys = np.array([loop.key(truth.table.terms, row, model.actions) for row in rows], int)
+        places = np.argsort(np.argsort(keys))
+        return loop.Environment(model.law(), model.means, np.sort(keys)), places
+
+    def refill(self, seen: ArmObservations) -> None:
+        trackers.refill(self.tracker, seen)
+
+    def ask(self, rule: Rule, pending: Ints, n: int, context: int | None, rng: Generator) -> Ints:
+        if np.count_nonzero(pending):
+            self.tracker.counts[:] += pending
+            self.tracker.now["t"] += pending.sum()
+        arms = np.empty(n, int)
+        if self.compiled is None:
+            loop.plan(rule, self, arms, rng)
+            return arms
+        start, chunk = 0, FIRST_CHUNK
+        while start < n:
+            began = time.perf_counter()
+            loop.compiled_plan(rule, self.tracker, arms[start : start + chunk], rng)
+            spare = CHUNK_SECONDS / (time.perf_counter() - began + 1e-9)
+            start, chunk = start + chunk, int(chunk * min(max(spare, 1), 32))
+        return arms

@@ -1,0 +1,270 @@
+"""The driver for any model that has `Observations`.
+
+It works in stretches. A rule chooses a stretch of actions on the tangent planes, in compiled code;
+their outcomes are drawn and taken in together; and the model is fitted again, in Python.
+"""
+
+import copy
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from allocation.core.errors import TieError
+from allocation.core.interface import Answer, Floats, Ints, Model, Observations, Pitfalls
+from allocation.core.posterior import BOUNDS, DRAWS, TOP_TWO, Posterior
+from allocation.solvers import interior_point
+from allocation.stopping import published
+from dynamics.rules import loop
+from dynamics.rules.arrivals import InContext
+from dynamics.rules.baselines import Uniform
+from dynamics.rules.planes import NO_PAIRS, Planes
+from dynamics.rules.registry import FREE, OPTIMUM, Entry, Setting
+from dynamics.rules.rule import Rule
+from dynamics.rules.stopping import HEURISTIC, MIXTURE, StoppingRule
+from dynamics.rules.tangent import Bayesian, Tangent
+from dynamics.rules.tracker import NOW
+
+LONG, SHORT = 0.2, 0.02
+"""The samples in a stretch, as a share of those so far: in a simulation, and where it nears its stop."""
+PART = 4
+MOST_OUTCOMES = 2**22  # numbers in one stretch, if each outcome has one for each action
+
+
+class ModelEnvironment(NamedTuple):
+    model: Model
+    truth: Pitfalls | None
+    """Those of the first right answer, if there is one."""
+    columns: dict[str, int]
+    """Their places, by their words, since the order of pitfalls can depend on the estimate."""
+
+    def draw(self, action: int, rng: Generator) -> Any:
+        return self.model.draw(action, rng)
+
+
+class Refitting:
+    compiled, screens = None, False
+
+    def __init__(self, seen: Observations) -> None:
+        self.offers = (*seen.offers, OPTIMUM, *([FREE] if seen.arrivals is None else []))
+        self.now, self.spare = np.zeros(1, NOW), np.zeros(0)
+        self.sums = self.squares = np.full(len(seen.counts), math.nan)
+        self.needs: set[str] = set()
+        self.interpreted = False
+        self.refill(seen)
+
+    @property
+    def counts(self) -> Floats:
+        return self.seen.counts
+
+    @property
+    def values(self) -> Floats:
+        return self.planes.at(self.counts)
+
+    @property
+    def fitted(self) -> bool:
+        return self.pitfalls is not None
+
+    def build(self, entry: Entry, setting: Setting) -> Rule:
+        def make(block: slice) -> Rule:
+            counts, p = self.counts[block], setting.optimum
+            own = setting._replace(optimum=None if p is None else p[block] / p[block].sum())
+            return entry.make(_flat(counts), own)
+
+        self.needs = set(entry.needs)
+        self.interpreted = entry.interpreted or bool(self.needs & {DRAWS, BOUNDS})
+        self._fit()
+        rules = [make(self._block(context)) for context in range(self._contexts)]
+        return rules[0] if self.seen.arrivals is None else InContext.of(rules)
+
+    def environment(self, model: Model, truth: Any) -> tuple[ModelEnvironment, Ints]:
+        columns = {words: place for place, words in enumerate(truth or ())}
+        try:
+            right = next(model.pitfalls(self.seen.query, "fixed-confidence"))
+        except TieError:
+            right = None
+        return ModelEnvironment(model, right, columns), np.arange(len(truth or ()))
+
+    def refill(self, seen: Observations) -> None:
+        self.start = seen
+        self.begin(None, None)
+
+    def ask(self, rule: Rule, pending: Ints, n: int, context: int | None, rng: Generator) -> Ints:
+        counts, stretches = self.counts + pending, [np.zeros(0, int)]
+        while n > 0:
+            if (counts != self.planes.counts).any():
+                self._lay(counts)
+            stretches.append(self._plan(rule, counts, min(n, _share(counts, SHORT)), context, rng))
+            n -= len(stretches[-1])
+        return np.concatenate(stretches)
+
+    def lay(self) -> None:
+        """Nothing: each fit lays its planes."""
+
+    # The steps of the loop.
+
+    def begin(self, environment: Any, rng: Any) -> None:
+        self.seen, self.growth = copy.deepcopy(self.start), LONG
+        self.verdict: Answer | None = None
+        self.actions, self.outcomes = np.zeros(0, int), list[Any]()
+        """What is left of the stretch. So its draws don't depend on where the loop pauses."""
+        self._fit()
+
+    def advance(
+        self, rule: Rule, environment: Any, until: int, detections: Ints, rng: Generator
+    ) -> None:
+        if not len(self.actions):
+            most = max(MOST_OUTCOMES // len(self.counts), 1000)
+            size = min(_share(self.counts, self.growth), most)
+            self.planes.ahead = self.growth
+            self.actions = self._plan(rule, self.counts.copy(), size, None, rng)
+            self.outcomes = environment.model.draws(self.actions, rng)
+            if len(detections):
+                self._count(environment, detections)
+        n = until - int(self.now[0]["t"])
+        self.seen.add_drawn(self.actions[:n], self.outcomes[:n])
+        self.actions, self.outcomes = self.actions[n:], self.outcomes[n:]
+        if len(self.actions):
+            self.now[0]["t"] = until
+        else:
+            self._fit()
+
+    def propose(self, rule: Rule, rng: Generator) -> int:
+        return int(self._plan(rule, self.counts.copy(), 1, None, rng)[0])
+
+    def observe(self, action: int, outcome: Any) -> None:
+        self.seen.add(action, outcome)
+        self.now[0]["t"] += 1
+        if self.now[0]["t"] > self.fitted_at * (1 + SHORT):
+            self._fit()
+
+    def stops(self, stopping: StoppingRule) -> bool:
+        """Look, if the model is freshly fitted. The nearer the stop, the shorter the stretch."""
+        t, lowest = self.now[0]["t"], float(self.planes.values.min())
+        if stopping.kind not in (HEURISTIC, MIXTURE) or not t or t != self.fitted_at:
+            return False
+        if stopping.kind == HEURISTIC:
+            margin = lowest - published.heuristic(t, stopping.delta)
+        elif self.pitfalls and lowest < -math.log(stopping.delta) / 2:
+            # The evidence is at most C_x, up to smoothing, so it isn't worth weighing yet.
+            margin = lowest + math.log(stopping.delta)
+        else:
+            found = self.seen.evidence(stopping.delta)
+            self.verdict, margin = found.answer if found.stop else None, found.margin
+        # C_x grows in proportion to t. Go a part of the way, since luck may do the rest.
+        self.growth = min(max(-margin / (PART * lowest + 1e-300), SHORT), LONG)
+        return bool(margin >= 0)
+
+    def widest_overlap(self, radius: float, bounds: Floats) -> tuple[int, float]:
+        """Among all the pitfalls."""
+        if self.posterior is None:
+            return 0, -math.inf
+        return 0, self.posterior.overlaps(self.counts, radius).max()
+
+    def conclude(self, rng: Generator) -> None:
+        """Nothing: `is_right` fits the model, if it must."""
+
+    def is_right(self, environment: ModelEnvironment) -> bool:
+        pitfalls = self.seen.estimate() if len(self.actions) else self.pitfalls
+        answer = getattr(pitfalls, "answer", None) if self.verdict is None else self.verdict
+        if answer is None or (truth := environment.truth) is None:
+            return False
+        return answer == truth.answer or environment.model.is_right(self.seen.query, answer)
+
+    def _fit(self) -> None:
+        self.pitfalls: Pitfalls | None = self.seen.estimate()
+        self.now[0]["t"] = self.fitted_at = self.counts.sum()
+        costs, self.target = self.seen.costs(), np.zeros(len(self.counts))
+        self.costs = np.ones(len(self.counts)) if costs is None else np.array(costs, float)
+        self.posterior: Posterior | None = None
+        self._lay(self.counts)
+        if self.pitfalls and self.needs & {DRAWS, TOP_TWO, BOUNDS}:
+            self.posterior = self.seen.posterior(self.pitfalls)
+        if self.pitfalls and OPTIMUM in self.needs and 0 < self.planes.values.min() < math.inf:
+            with np.errstate(all="ignore"):
+                self.target[:] = interior_point.solve(self.pitfalls, self.costs, 0.0, 1e-3).p
+
+    def _lay(self, counts: Floats) -> None:
+        self.planes = Planes(self.pitfalls, counts, self.costs)
+        self.now[0]["rows"] = len(self.planes.values)
+        self.detections = np.zeros(len(self.planes.values), int)
+        self._others: dict[str, tuple[Posterior, Planes]] = {}
+
+    def _plan(
+        self, rule: Any, counts: Floats, size: int, context: int | None, rng: Generator
+    ) -> Ints:
+        """So many actions, which are added to `counts`. Contexts are drawn unless one is given."""
+        if (arrivals := self.seen.arrivals) is None:
+            return self._plan_in(0, rule, counts, size, rng)
+        if context is not None:
+            return self._plan_in(context, rule.rules[context], counts, size, rng)
+        contexts = np.searchsorted(arrivals.cumsum()[:-1], rng.random(size), side="right")
+        actions, sizes = np.empty(size, int), np.bincount(contexts)
+        for c in np.flatnonzero(sizes).tolist():
+            actions[contexts == c] = self._plan_in(c, rule.rules[c], counts, sizes[c], rng)
+        return actions
+
+    def _plan_in(self, context: int, rule: Rule, counts: Floats, size: int, rng: Generator) -> Ints:
+        actions, block = np.empty(size, int), self._block(context)
+        lacking = self.posterior is None and self.needs & {DRAWS, TOP_TWO, BOUNDS}
+        found = None if lacking else self._tracker(self.planes, self.posterior, counts, block)
+        if found is None:  # there is nothing yet to go by
+            loop.plan(Uniform(np.zeros(0)), _flat(counts[block]), actions, rng)
+        else:
+            (loop.plan if self.interpreted else loop.compiled_plan)(rule, found[0], actions, rng)
+            self.detections[found[1]] += found[0].detections
+        return actions + block.start
+
+    def _tracker(
+        self, planes: Planes, posterior: Posterior | None, counts: Floats, block: slice
+    ) -> tuple[Any, Any] | None:
+        """The tracker for a block of actions, and which of the pitfalls it has."""
+        paired = posterior is not None and TOP_TWO in self.offers
+        pairs = np.array(posterior.top_two()) if posterior and paired else NO_PAIRS
+        found: tuple[Tangent, Any] | None
+        if self.seen.arrivals is None:
+            found = planes.tangent(counts, pairs, self.target), slice(None)
+        else:
+            found = planes.in_context(counts, pairs, self.target, self.seen.arrivals, block)
+        if found is None or posterior is None or not self.interpreted:
+            return found
+        tracker = Bayesian(*found[0])
+        tracker.posterior, tracker.rows, tracker.block = posterior, found[1], block
+        tracker.all_counts = counts
+        tracker.defending = partial(self._defending, posterior, counts, block)
+        return tracker, found[1]
+
+    def _defending(self, posterior: Posterior, counts: Floats, block: slice, answer: Any) -> Any:
+        if (key := repr(answer)) not in self._others:
+            other = posterior.defending(answer)
+            self._others[key] = other, Planes(other.pitfalls, counts, self.costs, self.planes.ahead)
+        other, planes = self._others[key]
+        found = self._tracker(planes, other, counts, block) if len(other.pitfalls) else None
+        return found and found[0]
+
+    def _count(self, environment: ModelEnvironment, detections: Ints) -> None:
+        """Add the stretch's detections to those of the true answer's pitfalls."""
+        if self.pitfalls and environment.truth and self.pitfalls.answer == environment.truth.answer:
+            for x in np.flatnonzero(self.detections).tolist():
+                if (place := environment.columns.get(self.pitfalls.describe(x))) is not None:
+                    detections[place] += self.detections[x]
+
+    @property
+    def _contexts(self) -> int:
+        return 1 if self.seen.arrivals is None else len(self.seen.arrivals)
+
+    def _block(self, context: int) -> slice:
+        size = len(self.counts) // self._contexts
+        return slice(context * size, (context + 1) * size)
+
+
+def _share(counts: Floats, share: float) -> int:
+    return int(share * counts.sum()) + 1
+
+
+def _flat(counts: Floats) -> Tangent:
+    """A tracker that has only these counts to go by."""
+    planes = Planes(None, counts, np.ones(len(counts)))
+    return planes.tangent(counts, NO_PAIRS, np.zeros(len(counts)))

@@ -1,0 +1,63 @@
+"""How a rule gets its name, and says what it needs of a model."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from allocation.queries.query import Query
+from dynamics.rules.rule import Rule
+
+# What a rule may need, besides `DRAWS`, `TOP_TWO` and `BOUNDS` in allocation/core/posterior.py.
+ARMS = "independent arms"
+FREE = "a free choice among all actions, with no contexts that arrive by themselves"
+OPTIMUM = "p* at the fitted model"
+
+
+class Setting(NamedTuple):
+    """What some rules need to know of their experiment."""
+
+    query: Any
+    delta: float | None
+    threshold: str
+    budget: int | None = None
+    optimum: Any = None
+    """The true p*, if it is known."""
+    reducible: bool = False
+    """Whether p* has the one-equation reduction. The driver fills it in."""
+
+
+Maker = Callable[[Any, Setting], Rule]
+"""Builds a rule for a tracker."""
+M = TypeVar("M", bound=Maker)
+
+
+class Entry(NamedTuple):
+    make: Maker
+    needs: tuple[str, ...] = ()
+    query: type | None = None
+    """The one kind of query that it is for, if there is one."""
+    interpreted: bool = False
+    """Whether it calls plain Python, so that its loop can't be compiled."""
+
+    def check(self, name: str, offers: tuple[str, ...], query: Query) -> None:
+        """Refuse a model or a query that doesn't fit."""
+        if lacking := [need for need in self.needs if need not in offers]:
+            raise ValueError(
+                f"the rule {name} needs {' and '.join(lacking)}, which this problem doesn't have"
+            )
+        if self.query and not isinstance(query, self.query):
+            raise ValueError(f"the rule {name} is for {self.query.__name__}, not {query}")
+
+
+NAMED: dict[str, Entry] = {}
+
+
+def register(
+    *names: str, needs: tuple[str, ...] = (), query: type | None = None
+) -> Callable[[M], M]:
+    """Give names to the function that builds a rule."""
+
+    def enter(make: M) -> M:
+        NAMED.update(dict.fromkeys(names, Entry(make, needs, query)))
+        return make
+
+    return enter

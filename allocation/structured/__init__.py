@@ -18,6 +18,7 @@ from allocation.structured.nonparametric import (
     HeavyTailedObservations,
 )
 from allocation.structured.own_family import CustomFamily
+from allocation.structured.own_model import MixtureObservations
 from allocation.structured.own_pitfalls import CustomPitfalls
 from allocation.structured.own_queries import CustomQuery, Polyhedra
 from allocation.structured.queues import QueueObservations, Queues
@@ -48,6 +49,7 @@ __all__ = [
     "LinearObservations",
     "MagicArm",
     "MarkovChains",
+    "MixtureObservations",
     "Polyhedra",
     "QueueObservations",
     "Queues",

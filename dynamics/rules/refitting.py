@@ -6,7 +6,7 @@ their outcomes are drawn and taken in together; and the model is fitted again, i
 
 import copy
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,9 +28,14 @@ from dynamics.rules.tangent import Bayesian, Tangent
 from dynamics.rules.tracker import NOW
 
 LONG, SHORT = 0.2, 0.02
-"""The samples in a stretch, as a share of those so far: in a simulation, and where it nears its stop."""
-PART = 4
+"""The most and the least that a stretch adds, as a share of the samples so far.
+
+On seven of the structured examples, 0.2 took about as many samples as 0.02 does. At 0.4, the shares
+of long runs were less efficient. Live batches, and runs that go sample by sample, take the least.
+"""
+APPROACH = 0.25  # of the expected way to the stop, for one stretch: luck often shortens that way
 MOST_OUTCOMES = 2**22  # numbers in one stretch, if each outcome has one for each action
+FROM_POSTERIOR = {DRAWS, TOP_TWO, BOUNDS}
 
 
 class ModelEnvironment(NamedTuple):
@@ -75,7 +80,6 @@ class Refitting:
 
         self.needs = set(entry.needs)
         self.interpreted = entry.interpreted or bool(self.needs & {DRAWS, BOUNDS})
-        self._fit()
         rules = [make(self._block(context)) for context in range(self._contexts)]
         return rules[0] if self.seen.arrivals is None else InContext.of(rules)
 
@@ -153,8 +157,9 @@ class Refitting:
         else:
             found = self.seen.evidence(stopping.delta)
             self.verdict, margin = found.answer if found.stop else None, found.margin
-        # C_x grows in proportion to t. Go a part of the way, since luck may do the rest.
-        self.growth = min(max(-margin / (PART * lowest + 1e-300), SHORT), LONG)
+        # C_x grows in proportion to t, so the stop is expected after a growth of −margin/lowest.
+        way = -margin / lowest if 0 < lowest < math.inf else math.inf
+        self.growth = min(max(APPROACH * way, SHORT), LONG)
         return bool(margin >= 0)
 
     def widest_overlap(self, radius: float, bounds: Floats) -> tuple[int, float]:
@@ -176,15 +181,24 @@ class Refitting:
     def _fit(self) -> None:
         self.pitfalls: Pitfalls | None = self.seen.estimate()
         self.now[0]["t"] = self.fitted_at = self.counts.sum()
-        costs, self.target = self.seen.costs(), np.zeros(len(self.counts))
+        costs = self.seen.costs()
         self.costs = np.ones(len(self.counts)) if costs is None else np.array(costs, float)
-        self.posterior: Posterior | None = None
         self._lay(self.counts)
-        if self.pitfalls and self.needs & {DRAWS, TOP_TWO, BOUNDS}:
-            self.posterior = self.seen.posterior(self.pitfalls)
+        for outdated in "posterior", "target":
+            vars(self).pop(outdated, None)
+
+    @cached_property
+    def posterior(self) -> Posterior | None:
+        wanted = self.pitfalls and self.needs & FROM_POSTERIOR
+        return self.seen.posterior(self.pitfalls) if wanted else None
+
+    @cached_property
+    def target(self) -> Floats:
+        """p* at the fitted model, if the rule needs it and there is one; else zeros."""
         if self.pitfalls and OPTIMUM in self.needs and 0 < self.planes.values.min() < math.inf:
             with np.errstate(all="ignore"):
-                self.target[:] = interior_point.solve(self.pitfalls, self.costs, 0.0, 1e-3).p
+                return interior_point.solve(self.pitfalls, self.costs, 0.0, 1e-3).p.copy()
+        return np.zeros(len(self.counts))
 
     def _lay(self, counts: Floats) -> None:
         self.planes = Planes(self.pitfalls, counts, self.costs)
@@ -208,7 +222,7 @@ class Refitting:
 
     def _plan_in(self, context: int, rule: Rule, counts: Floats, size: int, rng: Generator) -> Ints:
         actions, block = np.empty(size, int), self._block(context)
-        lacking = self.posterior is None and self.needs & {DRAWS, TOP_TWO, BOUNDS}
+        lacking = self.posterior is None and self.needs & FROM_POSTERIOR
         found = None if lacking else self._tracker(self.planes, self.posterior, counts, block)
         if found is None:  # there is nothing yet to go by
             loop.plan(Uniform(np.zeros(0)), _flat(counts[block]), actions, rng)

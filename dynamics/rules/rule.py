@@ -17,12 +17,12 @@ class Tracker(Protocol):
     Its steps are generics, whose defaults serve `ArmTracker`. Every tracker has `lay`, `expect`,
     `selection` and `doubtful`. The others come with what its driver `offers`:
 
-    | `TOP_TWO` | `top_two`                                                  |
-    | `DRAWS`   | `drawn_pitfall`, `twin`, `suppose`; with it, `drawn_best`  |
-    | `BOUNDS`  | `widest_overlap`                                           |
-    | `OPTIMUM` | `optimum`                                                  |
-    | `FREE`    | `relative_slopes`, `by_sample`                             |
-    | `ARMS`    | every field and function of `ArmTracker`                   |
+        TOP_TWO  top_two; and with DRAWS, drawn_best
+        DRAWS    drawn_pitfall, twin, suppose
+        BOUNDS   widest_overlap
+        OPTIMUM  optimum
+        FREE     relative_slopes, by_sample
+        ARMS     every field and function of `ArmTracker`
     """
 
     @property

@@ -94,7 +94,7 @@ class Tangent(NamedTuple):
     def relative_slopes(self, x: int, slopes: Floats) -> None:
         spent = 0.0
         for action in range(len(slopes)):
-            spent += self.counts[action] * self.costs[action]
+            spent += max(self.counts[action], self.base[action]) * self.costs[action]
         for action in range(len(slopes)):
             slopes[action] = self.gradients[x, action] / self.costs[action] * spent / self.values[x]
 

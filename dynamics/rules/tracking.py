@@ -149,7 +149,7 @@ def nearness(t: float, arms: int) -> float:
 def _steepest(tracker: ArmTracker, p: Floats) -> bool:
     t, count, arms = tracker.now[0]["t"], tracker.now[0]["rows"], len(p)
     lowest = tracker.values[least(tracker.values, 0, count)]
-    near = np.nonzero(tracker.values[:count] < lowest + nearness(t, arms))[0]
+    near = np.nonzero(tracker.values[:count] <= lowest + nearness(t, arms))[0]
     gains = np.empty((arms, len(near)))
     for column in range(len(near)):
         relative_slopes(tracker, near[column], p)

@@ -65,9 +65,16 @@ class MarkovChains(Structured):
 
     def draw(self, action: int, rng: np.random.Generator) -> tuple[int, int]:
         """The chain is found in its steady state."""
-        chain = self.chains[action]
-        edge = np.searchsorted(chain.traffic.cumsum()[:-1], rng.random(), side="right")
-        return int(chain.sources[edge]), int(chain.targets[edge])
+        start, end = MarkovChains.draws(self, np.array([action]), rng)[0].tolist()
+        return start, end
+
+    def draws(self, actions: Ints, rng: np.random.Generator) -> Ints:
+        steps, luck = np.empty((len(actions), 2), int), rng.random(len(actions))
+        for action in set(actions.tolist()):
+            chain, own = self.chains[action], actions == action
+            edges = np.searchsorted(chain.traffic.cumsum()[:-1], luck[own], side="right")
+            steps[own, 0], steps[own, 1] = chain.sources[edges], chain.targets[edges]
+        return steps
 
     def observations(self, query: Any) -> "ChainObservations":
         return ChainObservations(self.transitions > 0, self.rewards, query)
@@ -177,6 +184,10 @@ class ChainObservations(Record):
             raise ValueError(f"chain {action} can't go from state {start} to state {end}")
         self.steps[action, start, end] += 1
         self.counts[action] += 1
+
+    def add_drawn(self, actions: Ints, outcomes: Any) -> None:
+        np.add.at(self.steps, (actions, *np.asarray(outcomes, int).T), 1)
+        self.counts += np.bincount(actions, minlength=len(self.counts))
 
     def fit(self) -> MarkovChains:
         """The frequencies, with half a step more on each possible transition."""

@@ -31,9 +31,9 @@ def bound(family: Family, term: Term, count: float, radius: float, side: float) 
 @kernel
 def intervals_at(family: Family, means: Floats, counts: Floats, radius: float) -> Floats:
     """The lower and upper bound of each arm."""
-    ends, term = np.empty((len(means), 2)), np.zeros(1, TERM)[0]
+    ends, terms = np.empty((len(means), 2)), np.zeros(len(means), TERM)
     for arm in range(len(means)):
-        term["arm"], term["mean"], term["sign"] = arm, means[arm], 1.0
+        terms[arm]["arm"], terms[arm]["mean"], terms[arm]["sign"] = arm, means[arm], 1.0
         for end in range(2):
-            ends[arm, end] = bound(family, term, counts[arm], radius, 2.0 * end - 1)
+            ends[arm, end] = bound(family, terms[arm], counts[arm], radius, 2.0 * end - 1)
     return ends

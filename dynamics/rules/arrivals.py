@@ -11,15 +11,17 @@ from dynamics.rules.rule import Rule, consents
 class InContext(NamedTuple):
     """A copy of one rule for each context, which sees only that context's block of actions."""
 
-    rules: list[Rule]
+    rules: list[Any]
     memory: Floats
     """Theirs, one after another."""
 
     @classmethod
     def of(cls, rules: list[Any]) -> "InContext":
-        memories = np.zeros((len(rules), len(rules[0].memory)))
-        pairs = zip(rules, memories, strict=True)
-        return cls([rule._replace(memory=own) for rule, own in pairs], memories.reshape(-1))
+        return cls(rules, np.zeros(len(rules) * len(rules[0].memory)))
+
+    def rule(self, context: int) -> Rule:
+        size = len(self.memory) // len(self.rules)
+        return self.rules[context]._replace(memory=self.memory[context * size :][:size])
 
     def consents(self, tracker: Any) -> bool:
-        return all(consents(rule, tracker) for rule in self.rules)
+        return all(consents(self.rule(context), tracker) for context in range(len(self.rules)))

@@ -268,7 +268,8 @@ register("apt", needs=(ARMS,), query=Threshold)(lambda tracker, setting: Apt(np.
 
 @register("lucb", needs=(TOP_TWO, BOUNDS))
 def _lucb(tracker: Tracker, setting: Setting) -> Rule:
-    return Lucb(*_confidence(setting), np.zeros((2 * len(tracker.counts), 2)), np.zeros(1))
+    terms = len(getattr(tracker, "terms", ()))  # only independent arms keep their bounds
+    return Lucb(*_confidence(setting), np.zeros((terms, 2)), np.zeros(1))
 
 
 @register("best-challenger", needs=(ARMS, OPTIMUM), query=BestArm)

@@ -213,11 +213,11 @@ class Refitting:
         if (arrivals := self.seen.arrivals) is None:
             return self._plan_in(0, rule, counts, size, rng)
         if context is not None:
-            return self._plan_in(context, rule.rules[context], counts, size, rng)
+            return self._plan_in(context, rule.rule(context), counts, size, rng)
         contexts = np.searchsorted(arrivals.cumsum()[:-1], rng.random(size), side="right")
         actions, sizes = np.empty(size, int), np.bincount(contexts)
         for c in np.flatnonzero(sizes).tolist():
-            actions[contexts == c] = self._plan_in(c, rule.rules[c], counts, sizes[c], rng)
+            actions[contexts == c] = self._plan_in(c, rule.rule(c), counts, sizes[c], rng)
         return actions
 
     def _plan_in(self, context: int, rule: Rule, counts: Floats, size: int, rng: Generator) -> Ints:

@@ -11,8 +11,19 @@ from experiments.lab import Lab
 from experiments.references.structured_examples import Example, examples
 
 LENGTH, PLAIN_RUNS, RUNS = 5000, 200, 4
-CLOSED_FORMS = ("linear", "context", "feedback", "hypotheses", "magic", "guardrail", "condorcet")
-CLOSED_FORMS += ("cost-aware", "bounded", "queues", "own family")
+CLOSED_FORMS = (
+    "linear",
+    "context",
+    "feedback",
+    "hypotheses",
+    "magic",
+    "guardrail",
+    "condorcet",
+    "cost-aware",
+    "bounded",
+    "queues",
+    "own family",
+)
 """Words in the names of the examples that a compiled fit could serve."""
 
 

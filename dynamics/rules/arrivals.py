@@ -1,6 +1,7 @@
 """Contexts that arrive by themselves: only the arm is ours to choose."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from allocation.core.interface import Floats
 from dynamics.rules.rule import Rule, consents
 
 
-class InContext(NamedTuple):
+@dataclass(frozen=True)
+class InContext:
     """A copy of one rule for each context, which sees only that context's block of actions."""
 
     rules: list[Any]

@@ -6,8 +6,9 @@ their outcomes are drawn and taken in together; and the model is fitted again, i
 
 import copy
 import math
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -38,7 +39,8 @@ MOST_OUTCOMES = 2**22  # numbers in one stretch, if each outcome has one for eac
 FROM_POSTERIOR = {DRAWS, TOP_TWO, BOUNDS}
 
 
-class ModelEnvironment(NamedTuple):
+@dataclass(frozen=True)
+class ModelEnvironment:
     model: Model
     truth: Pitfalls | None
     """Those of the first right answer, if there is one."""

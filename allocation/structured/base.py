@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from allocation.arms import batches
 from allocation.arms.observations import TALLIES, ArmObservations
-from allocation.arms.verdicts import MOST_RIVALS, open_query
+from allocation.arms.verdicts import open_query
 from allocation.core import validation
 from allocation.core.interface import (
     Evidence,
@@ -24,6 +24,7 @@ from allocation.core.interface import (
     Observations,
     Pitfalls,
 )
+from allocation.core.storage import as_json
 from allocation.queries.builtin import BestArm, Query
 
 Words = Callable[[int, Names], str]
@@ -101,7 +102,8 @@ class Saved(Observations):
     def state(self) -> dict[str, Any]:
         statistics = {name: getattr(self, name) for name in self.statistics}
         parts = [{name: getattr(part, name) for name in TALLIES} for part in self.parts]
-        return _encoded({"design": self.design, "statistics": statistics, "parts": parts})
+        state = {"design": self.design, "statistics": statistics, "parts": parts}
+        return as_json(state, _with_class)
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
@@ -127,11 +129,7 @@ class Record(Saved):
     def evidence(self, delta: float, names: Names = None) -> Evidence:
         if (weighed := self.margins(validation.number("delta", delta, validation.RISK))) is None:
             return Evidence(None, -math.inf, ())
-        pitfalls, margins = weighed
-        margins = np.where(np.isnan(margins), -np.inf, margins)
-        left = np.argsort(margins, kind="stable")[: min(np.count_nonzero(margins < 0), MOST_RIVALS)]
-        rivals = tuple(pitfalls.describe(x, names) for x in left.tolist())
-        return Evidence(pitfalls.answer, float(margins.min(initial=np.inf)), rivals)
+        return Evidence.against(*weighed, names)
 
 
 def shaped(name: str, given: ArrayLike, allowed: validation.Range, *shape: int | None) -> Floats:
@@ -184,19 +182,14 @@ def is_right(query: Query, means: Floats, answer: Any) -> bool:
         return False
 
 
-def _encoded(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, dict):
-        return {name: _encoded(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_encoded(each) for each in value]
+def _with_class(value: Any) -> Any:
+    """Name a dataclass beside its fields, for `_decoded`."""
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"class": type(value).__name__, "fields": _encoded(fields)}
+        return {"class": type(value).__name__, "fields": fields}
     if callable(value):
         raise ValueError("an experiment that is defined by a function can't be saved")
-    return value
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _decoded(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from allocation.core.compiled import formula, generic, inlined
 from allocation.core.interface import Floats
-from allocation.families.laws import Law, log_ratio
+from allocation.families.laws import Law, information, log_ratio
 from allocation.queries.levels import Term, mean_at, score_at
 from allocation.queries.terms import Records
 
@@ -65,11 +65,11 @@ class Tilts(NamedTuple):
         low: float,
         high: float,
     ) -> float:
-        last, information = _moving(terms, null_hypothesis, high), 1.0
+        last, most = moving(terms, null_hypothesis, high), 1.0
         for index in range(null_hypothesis.first - 1, last):
             term = terms[null_hypothesis.challenger if index < null_hypothesis.first else index]
-            information = max(information, counts[term["arm"]] * _information(self, term))
-        first = math.floor(math.log(0.3 / math.sqrt(information)) / self.step)
+            most = max(most, counts[term["arm"]] * information(self.law, term["arm"], term["mean"]))
+        first = math.floor(math.log(0.3 / math.sqrt(most)) / self.step)
 
         idle = IDLE if null_hypothesis.pool == 1 else 1 - 1.5 / (null_hypothesis.pool + 1)
         keep, fresh = -self.step, math.log(-math.expm1(-self.step))
@@ -91,8 +91,8 @@ class Tilts(NamedTuple):
                     continue
                 level, push = (high, tilt) if slot else (low, -tilt)
                 here = _log_likelihood(self, term, counts[term["arm"]], level, push)
-                # work holds the mean ratio over all tilts so far. By concavity, tilts below the
-                # first have a ratio of at least 1 or of the first's.
+                # work holds the mean ratio over all tilts so far. The ratio has one peak, so tilts
+                # below the first have one of at least 1 or of the first's.
                 below = self.work[slot] if k > first else min(here, 0.0)
                 self.work[slot] = mean = log_sum(below + keep, here + fresh)
                 rising = rising or here > below + 0.01
@@ -101,44 +101,6 @@ class Tilts(NamedTuple):
             if not rising and joint < total - 4:
                 break
         return total + all_idle + log_spacing(self.step)
-
-
-class Students(NamedTuple):
-    """For unknown variances: each arm's one-sided t-test martingale, joined by Fisher's rule."""
-
-    law: Law
-
-    def log_e_value(
-        self,
-        terms: Records,
-        null_hypothesis: NullHypothesis,
-        counts: Floats,
-        low: float,
-        high: float,
-    ) -> float:
-        challenger = terms[null_hypothesis.challenger]
-        gap = low - score_at(challenger, challenger["mean"])
-        total = _student(counts[challenger["arm"]], gap / self.law.sd[challenger["arm"]])
-        if null_hypothesis.first == null_hypothesis.last:
-            return total
-        # The union over sets of m defenders gives each size a share in proportion to 1/(m(m+1)).
-        best, m, sets = (
-            _fisher(total, 2) - math.log(2 * null_hypothesis.pool**2 / (null_hypothesis.pool + 1)),
-            0,
-            0.0,
-        )
-        for index in range(null_hypothesis.first, _moving(terms, null_hypothesis, high)):
-            term = terms[index]
-            if term["arm"] != challenger["arm"]:
-                gap = score_at(term, term["mean"]) - high
-                total += _student(counts[term["arm"]], gap / self.law.sd[term["arm"]])
-                m += 1
-                sets += math.log((null_hypothesis.pool - m + 1) / m)
-                cost = sets + math.log(
-                    m * (m + 1) * null_hypothesis.pool / (null_hypothesis.pool + 1)
-                )
-                best = max(best, _fisher(total, m + 1) - cost)
-        return best
 
 
 @inlined
@@ -160,20 +122,12 @@ def log_spacing(step: float) -> float:
 
 
 @formula
-def _moving(terms: Records, null_hypothesis: NullHypothesis, level: float) -> int:
+def moving(terms: Records, null_hypothesis: NullHypothesis, level: float) -> int:
     """The end of the defenders that are worth reading: the leader, and others above the level."""
     end = min(null_hypothesis.first + 1, null_hypothesis.last)
     while end < null_hypothesis.last and score_at(terms[end], terms[end]["mean"]) > level:
         end += 1
     return end
-
-
-@formula
-def _information(mixture: Tilts, term: Term) -> float:
-    """Fisher's information on the tilt. It only says at which tilt to start."""
-    arm, mean = term["arm"], term["mean"]
-    law = mixture.law
-    return -1e4 * (log_ratio(law, arm, mean, mean, 0.01) + log_ratio(law, arm, mean, mean, -0.01))
 
 
 @inlined
@@ -183,32 +137,3 @@ def _log_likelihood(mixture: Tilts, term: Term, count: float, level: float, push
     null = min(max(mean_at(term, level), mixture.least), mixture.most)
     ratio = log_ratio(mixture.law, term["arm"], term["mean"], null, push * term["sign"])
     return min(count * ratio, 1e300) if ratio > -math.inf else -1e300
-
-
-@formula
-def _student(count: float, z: float) -> float:
-    """The log of the t-test martingale, or 0 if that is more, for a sample z sds past the null.
-
-    The effect is half-normal with sd s, over a grid of s. The last factor bounds Student's
-    distribution function by the one with two degrees of freedom.
-    """
-    if not (count >= 2 and z > 0):
-        return 0.0
-    total, unexplained = -math.inf, 1 / (1 + z * z)
-    for k in range(math.floor(-math.log(count) / 2) - 1, 5 + int(min(math.log1p(z), 40.0))):
-        shrink = 1 / (1 + count * math.exp(2 * k))
-        explained, rest = (1 - shrink) / (1 + 1 / (z * z)), shrink + (1 - shrink) * unexplained
-        side = 1 + math.sqrt(count * explained / (2 * rest + count * explained))
-        gain = -math.log1p(-explained) if explained < 0.5 else -math.log(rest)
-        ratio = math.log(math.sqrt(shrink) * side) + count / 2 * gain
-        total = log_sum(total, log_prior(k) + ratio)
-    return max(total + log_spacing(1.0), 0.0)
-
-
-@formula
-def _fisher(total: float, m: int) -> float:
-    """At most −log P(a sum of m unit exponentials ≥ total): a geometric series bounds it."""
-    if total <= m:
-        return 0.0
-    tail = (m - 1) * math.log(total) - math.lgamma(m) - math.log1p(-(m - 1) / total)
-    return max(total - tail, 0.0)

@@ -51,6 +51,7 @@ class Bridge:
         return entry.make(self.tracker, setting._replace(reducible=reducible))
 
     def environment(self, model: Any, truth: Any) -> tuple[loop.Environment, Ints]:
+        model.check_drawable()
         rows = () if truth is None else truth.rows
         keys = np.array([loop.key(truth.table.terms, row, model.actions) for row in rows], int)
         places = np.argsort(np.argsort(keys))

@@ -17,6 +17,7 @@ from allocation.structured.nonparametric import (
     HeavyTailed,
     HeavyTailedObservations,
 )
+from allocation.structured.own_model import MixtureObservations
 from allocation.structured.own_pitfalls import CustomPitfalls
 from allocation.structured.own_queries import CustomQuery, Polyhedra
 from allocation.structured.queues import QueueObservations, Queues
@@ -46,6 +47,7 @@ __all__ = [
     "LinearObservations",
     "MagicArm",
     "MarkovChains",
+    "MixtureObservations",
     "Polyhedra",
     "QueueObservations",
     "Queues",

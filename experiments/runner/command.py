@@ -68,7 +68,7 @@ def experiments(
     finally:
         console.print()
         for name, (_, words) in endings.items():
-            console.print(f"{name:22}{words}", soft_wrap=True)
+            console.print(f"{name:24} {words}", soft_wrap=True)
     return max(status for status, _ in endings.values())
 
 
@@ -76,7 +76,7 @@ def listing() -> str:
     lines = ["python -m experiments NAME... runs experiments or groups. --help has the options."]
     for title, group in GROUPS.items():
         lines += ["", f"{title}: {group.about}"]
-        lines += [f"  {name:21}{claim}" for name, claim in group.claims.items()]
+        lines += [f"  {name:24} {claim}" for name, claim in group.claims.items()]
     return "\n".join(lines)
 
 

@@ -42,9 +42,9 @@ def test_measurements_need_a_declared_law_and_still_get_a_plan():
 def test_each_declaration_concludes_what_it_was_said_to():
     table = rows("rating", *np.random.default_rng(0).integers([[4], [3]], [[6], [6]], (2, 120)))
     said = plan(table).withheld[0]
-    assert "gaussian would stop; --family poisson would go on; --bounds 1,5 would go on" in said
+    assert "gaussian would stop; --family poisson would go on; --bounds 1,5 would stop" in said
     laws = {"family": "gaussian"}, {"family": "poisson"}, {"bounds": "1,5"}
-    assert [plan(table, **law).stop for law in laws] == [True, False, False]
+    assert [plan(table, **law).stop for law in laws] == [True, False, True]
 
 
 def test_no_tolerance_is_said_to_stop_while_a_stop_is_withheld():

@@ -9,6 +9,7 @@ from scipy import integrate, optimize, stats
 from scipy.special import expit, logit, logsumexp
 
 import allocation as al
+from allocation.arms.families import unknown_sd
 from allocation.stopping import mixtures, published
 from tests.definitions import margin
 from tests.strategies import QUERIES, problems
@@ -105,12 +106,12 @@ def test_the_t_martingale_is_just_under_its_integral(n, z):
 
     weights = stats.cauchy.pdf(np.arange(-9, 10), mixtures.CENTRE, mixtures.SPREAD)
     exact = np.log(weights @ [ratio(np.exp(k)) for k in range(-9, 10)])
-    assert exact - 0.25 < mixtures._student(float(n), z) <= exact
+    assert exact - 0.25 < unknown_sd._student(float(n), z) <= exact
 
 
 @pytest.mark.parametrize(("total", "m"), [(3.0, 2), (9.0, 2), (30.0, 6)])
 def test_fishers_tail_is_a_close_bound(total, m):
-    assert 0 <= -stats.gamma.logsf(total, m) - mixtures._fisher(total, m) < 0.15
+    assert 0 <= -stats.gamma.logsf(total, m) - unknown_sd._fisher(total, m) < 0.15
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,7 @@ import pytest
 
 import allocation as al
 from dynamics import Experiment
-from dynamics.live import sampler
-from dynamics.rules import loop
+from dynamics.rules import bridge, loop
 
 REWARDS = [9.5, 3.2, -4.0]
 
@@ -102,11 +101,11 @@ def test_and_is_a_place_where_it_could_not(names):
 @pytest.mark.parametrize("rule", ["kkt-ids", "lucb"])
 def test_a_batch_does_not_depend_on_its_chunks(rule, query, monkeypatch):
     def batch(chunk):
-        monkeypatch.setattr(sampler, "FIRST_CHUNK", chunk)
+        monkeypatch.setattr(bridge, "FIRST_CHUNK", chunk)
         start = {"counts": 20, "sums": [12, 12, 9, 5, 9]}
         return Experiment(al.Bernoulli, 5, query, rule=rule, seed=0, **start).ask(500)
 
-    monkeypatch.setattr(sampler, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr(bridge, "CHUNK_SECONDS", 0)
     assert batch(3) == batch(500)
 
 

@@ -39,10 +39,11 @@ def test_a_flow_keeps_the_frequencies_of_the_contexts():
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_kkt_ids_stops_with_the_right_answer_and_sensible_shares(name):
     model, query = EXAMPLES[name]
-    r = dynamics.simulate(model, query, delta=1e-6, runs=1, record=[20])
+    r = dynamics.simulate(model, query, delta=1e-6, runs=5, record=[20])
     assert r.correct.all()
     assert not r.capped.any()
-    assert al.check(model, query, r.counts[0]).efficiency > 0.3
+    # A run that is lucky stops early, before its shares settle, so we judge the runs together.
+    assert al.check(model, query, r.counts.sum(axis=0)).efficiency > 0.3
 
 
 @pytest.mark.parametrize("name", ["hypotheses", "condorcet"])

@@ -89,6 +89,8 @@ class Lucb(NamedTuple):
     delta: float
     insists: bool
     """Whether the run must go on until no bounds overlap, which is the published stopping rule."""
+    outlasts: bool
+    """Whether the run has a stricter test, and so goes on after the bounds have parted."""
     bounds: Floats
     memory: Floats
     """One more than the arm that is next, or 0 between rounds."""
@@ -97,7 +99,11 @@ class Lucb(NamedTuple):
         if self.memory[0] > 0:
             arm, self.memory[0] = int(self.memory[0]) - 1, 0
             return arm
-        tracker.now[0]["pitfall"] = x = _widest_overlap(self, tracker)[0]
+        x, overlap = _widest_overlap(self, tracker)
+        if self.outlasts and overlap < 0:
+            # The bounds would go on picking the closest means, and starve the other pitfalls.
+            x = least(tracker.values, 0, tracker.now[0]["rows"])
+        tracker.now[0]["pitfall"] = x
         challenger, leader = top_two(tracker, x)
         self.memory[0] = 0 if leader == challenger else challenger + 1
         return leader
@@ -269,7 +275,9 @@ register("apt", needs=(ARMS,), query=Threshold)(lambda tracker, setting: Apt(np.
 @register("lucb", needs=(TOP_TWO, BOUNDS))
 def _lucb(tracker: Tracker, setting: Setting) -> Rule:
     terms = len(getattr(tracker, "terms", ()))  # only independent arms keep their bounds
-    return Lucb(*_confidence(setting), np.zeros((terms, 2)), np.zeros(1))
+    delta, insists = _confidence(setting)
+    outlasts = setting.delta is not None and not insists
+    return Lucb(delta, insists, outlasts, np.zeros((terms, 2)), np.zeros(1))
 
 
 @register("best-challenger", needs=(ARMS, OPTIMUM), query=BestArm)

@@ -1,4 +1,4 @@
-"""Seeded results and the order of pitfalls stay as they were released."""
+"""Seeded results and the order of pitfalls change only on purpose."""
 
 import json
 from pathlib import Path
@@ -24,5 +24,5 @@ def measured(model, query, rule):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_as_released(name):
+def test_as_pinned(name):
     assert measured(*CASES[name]) == json.loads(PINNED.read_text())[name]

@@ -167,3 +167,10 @@ def test_the_simplex_method_agrees_with_highs(seed):
     p = np.empty(height)
     assert maximin(gains, p)
     assert (p.sum(), (p @ gains).min()) == pytest.approx((1, -best.fun))
+
+
+@pytest.mark.parametrize("query", [al.BestArm(), al.BestK(2), al.Ranking()], ids=str)
+def test_lucb_goes_on_to_pass_the_default_threshold(query):
+    model = al.Gaussian([1, 0.7, 0.45, 0])
+    runs = dynamics.simulate(model, query, "lucb", delta=0.05, runs=30, max_samples=20_000)
+    assert not runs.capped.any()

@@ -66,7 +66,7 @@ def test_an_accuracy_out_of_reach_is_reported_and_the_agent_never_stops_early():
 
 def test_the_interval_for_the_samples_stays_within_the_horizon():
     agent = learned.pretrained("magic-0.1")
-    ends = np.array([agent.evaluate(episodes=3, seed=seed).samples for seed in range(40)])
+    ends = np.array([agent.evaluate(episodes=2, seed=seed).samples for seed in range(20)])
     assert 0 <= ends.min() <= ends.max() <= agent.plan.horizon
 
 

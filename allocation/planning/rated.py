@@ -11,7 +11,7 @@ from allocation.structured.nonparametric import BoundedObservations
 from allocation.tables.summary import Summary
 
 STAKE = 0.2  # the part of δ for the test that reads the whole law
-OVERHEAD = 2.0  # that test's threshold, over that of the test of means
+OVERHEAD = 1.3  # that test's threshold, over that of the test of means; tuned on replays
 
 
 class Rated(Independent):

@@ -17,6 +17,7 @@ from allocation.core.interface import Floats, Model, Objective
 from allocation.families.divergences import Family, convex
 from allocation.families.laws import Law, outcome
 from allocation.queries.builtin import BestArm, Query
+from allocation.queries.query import is_ours
 from allocation.queries.subclasses import redefined
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class Arms(Model):
     @classmethod
     def stored_name(cls) -> str:
         """A user's class never takes the place of one of ours."""
-        return cls.__name__ if cls.__module__.startswith("allocation.") else f"own {cls.__name__}"
+        return cls.__name__ if is_ours(cls) else f"own {cls.__name__}"
 
     @classmethod
     def check_observable(cls) -> None:

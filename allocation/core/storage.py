@@ -105,6 +105,14 @@ def check_header(header: Any, path: Path, format: str, version: int) -> None:
         )
 
 
+def subclasses_of(base: type) -> list[Any]:
+    """A class, and all that are now defined below it: those that a stored name can stand for."""
+    kinds = [base]
+    for kind in kinds:
+        kinds.extend(kind.__subclasses__())
+    return kinds
+
+
 def is_stream(path: Path) -> bool:
     """Whether it is a pipe, a device, or the file to which our own output goes."""
     return path.exists() and (not path.is_file() or _is_open_as(path, 1) or _is_open_as(path, 2))

@@ -128,11 +128,6 @@ class Design(ABC):
         return query.statements(len(self.means))
 
 
-def amended(query: Query, **changes: Any) -> Query:
-    """The query with those of the changes for which it has fields."""
-    return query.amended(**changes)
-
-
 def restricted(query: Query, seen: Any) -> Query:
     """The query about only some of the arms, among which is its control."""
-    return amended(query, control=int(np.count_nonzero(seen[: getattr(query, "control", 0)])))
+    return query.amended(control=int(np.count_nonzero(seen[: getattr(query, "control", 0)])))

@@ -13,7 +13,7 @@ from allocation.core.interface import Floats, Ints, Objections, Objective
 from allocation.core.wording import quoted
 from allocation.planning.beliefs import Beliefs
 from allocation.planning.budgets import Budget, Separate
-from allocation.planning.design import TRACE, Design, LongRunShares, Verdict, amended, restricted
+from allocation.planning.design import TRACE, Design, LongRunShares, Verdict, restricted
 from allocation.planning.outcomes import Outcomes
 from allocation.planning.words import labels
 from allocation.queries.builtin import Query
@@ -91,7 +91,7 @@ class Independent(Design):
     def optimum(self, query: Query, min_share: float, objective: Objective) -> LongRunShares:
         means, query = self.means[self.seen], restricted(query, self.seen)
         if (query.chooses or query.slack) and self.counts.any():
-            query = amended(query, answer=query.lead(means))  # as the verdict has it
+            query = query.amended(answer=query.lead(means))  # as the verdict has it
         model = self.outcomes.model(means, self.outcomes.sds[self.seen])
         costs = None if self.costs is None else self.costs[self.seen]
         scaled, equal = self._scaled(query), np.ones(len(means))

@@ -6,7 +6,7 @@ import numpy as np
 
 from allocation.arms.contrasts import Contrasts
 from allocation.arms.period_observations import PeriodObservations
-from allocation.arms.periods import Periods, Scatter
+from allocation.arms.periods import Comparison, Periods, Scatter
 from allocation.core.interface import Floats, Ints, Objections
 from allocation.planning.batch import apportion, next_batch
 from allocation.planning.budgets import Budget, Separate, Stratified
@@ -35,6 +35,7 @@ class Periodic(Independent):
         self.plain_means, self.means = self.means, np.where(self.seen, adjusted, self.means)
         self.overhead, self.variance_ratio = 2.5, 1.0
         self._scatters: dict[bytes, Scatter] = {}
+        self._last: tuple[Query, float, Comparison] | None = None
 
     @cached_property
     def cells(self) -> Cells:
@@ -49,14 +50,14 @@ class Periodic(Independent):
     def verdict(self, query: Query, delta: float) -> Verdict:
         if not self.knows_noise:
             return super().verdict(query, delta)
-        found = self.periods.compare(self._scaled(query), delta)
+        found = self._compare(query, delta)
         return Verdict(float(found.margins.min()), found.contrasts.arms_of(found.margins))
 
     def objections(self, query: Query, delta: float, margin: float) -> Objections:
         reasons, shortfall = super().objections(query, delta, margin)
         if not self.knows_noise:
             return Objections(reasons, shortfall)
-        found = self.periods.compare(self._scaled(query), delta)
+        found = self._compare(query, delta)
         reason, more = self.periods.obstacle(found, self.quoted_names, REMEDY)
         return Objections(reasons + [reason] * bool(reason), np.maximum(shortfall, more))
 
@@ -85,6 +86,12 @@ class Periodic(Independent):
         costs = np.ones(len(means)) if self.costs is None else self.costs
         coming = Separate(contrasts.arms, own * factor, np.full(len(means), TRACE), costs)
         return Stratified(coming, found.precisions / width**2 / factor)
+
+    def _compare(self, query: Query, delta: float) -> Comparison:
+        """A verdict and its objections read the same comparison, one after the other."""
+        if self._last is None or self._last[0] is not query or self._last[1] != delta:
+            self._last = query, delta, self.periods.compare(self._scaled(query), delta)
+        return self._last[2]
 
     def _scatter(self, contrasts: Contrasts) -> Scatter:
         """In the units of the model. A forecast asks for the same contrasts many times."""

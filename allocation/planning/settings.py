@@ -12,7 +12,6 @@ from allocation.arms.verdicts import open_query
 from allocation.core import validation
 from allocation.core.interface import Floats, Objective
 from allocation.core.wording import counted, listing, quoted
-from allocation.planning.design import amended
 from allocation.planning.duelling import DuelModel
 from allocation.queries.builtin import Query
 from allocation.solvers.problem import OBJECTIVES
@@ -66,7 +65,7 @@ class PlanSettings:
         """The query about arms with these names, even if they are too few for it."""
         query = self.query
         if self.control is not None:
-            query = amended(query, control=place_of_control(self.control, names))
+            query = query.amended(control=place_of_control(self.control, names))
         return open_query(query, max(len(names), fewest_arms(query)))
 
 

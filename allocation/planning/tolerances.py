@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from allocation.arms.contrasts import nearest_contrasts
-from allocation.planning.design import Design, amended
+from allocation.planning.design import Design
 from allocation.planning.forecast import forecast
 from allocation.planning.result import Tolerance
 from allocation.queries.builtin import Query
@@ -30,7 +30,7 @@ def tolerances(design: Design, query: Query, delta: float, free: bool) -> tuple[
     error = math.sqrt(design.budget(contrasts, design.means).variances[closest])
     found = []
     for epsilon in (float(f"{multiple * error:.1g}") for multiple in (1, 3)):
-        tolerant = amended(query, epsilon=epsilon)
+        tolerant = query.amended(epsilon=epsilon)
         margin = design.verdict(tolerant, delta).margin
         reasons, shortfall = design.objections(tolerant, delta, margin)
         needed = forecast(design, tolerant, delta, margin, shortfall, 0.5)

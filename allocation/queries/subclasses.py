@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from allocation.core.storage import subclasses_of
 from allocation.queries.query import Query, is_ours
 
 DERIVED = (
@@ -55,9 +56,7 @@ def unpack(packed: dict[str, Any]) -> Query:
     """A file can only name a class that is already defined, so loading runs no code of its own."""
     parameters = dict(packed)
     name, module = parameters.pop("name"), parameters.pop("module", None)
-    kinds: list[Any] = [Query]
-    for kind in kinds:
-        kinds.extend(kind.__subclasses__())
+    kinds = subclasses_of(Query)
     # In each module the last definition counts, as when a notebook's cell is run again.
     found = {k.__module__: k for k in kinds if k.__name__ == name and is_ours(k) == (not module)}
     if not found:

@@ -1,7 +1,7 @@
 """The search for the easiest right answer, with a bound on the rate of them all.
 
 Most queries have few right answers, and each is tried. One that names k arms can have C(K, k), so
-it is searched by best-first branch and bound on the tree of `arms/choices.py`.
+it is searched by best-first branch and bound on the tree of `queries/choices.py`.
 """
 
 import dataclasses

@@ -103,7 +103,7 @@ class Saved(Observations):
 
     def state(self) -> dict[str, Any]:
         statistics = {name: getattr(self, name) for name in self.statistics}
-        parts = [{name: getattr(part, name) for name in TALLIES} for part in self.parts]
+        parts = [part.tallies() for part in self.parts]
         state = {"design": self.design, "statistics": statistics, "parts": parts}
         return as_json(state, _with_class)
 

@@ -10,4 +10,4 @@ def main() -> None:
 
 
 def explore() -> None:
-    """Runner the algorithms that find an optimal allocation."""
+    """Run the algorithms that find an optimal allocation."""

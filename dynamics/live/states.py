@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from allocation import Observations
-from allocation.core.storage import check_header, is_stream, replacing
+from allocation.core.storage import check_header, is_stream, replacing, subclasses_of
 
 FORMAT, VERSION = "pure-exploration experiment", 2
 MOST_REVISIONS = 1000  # that a file lists: 20 kB, and years of daily saves
@@ -80,9 +80,7 @@ def pack(seen: Observations) -> dict[str, Any]:
 
 def unpack(packed: dict[str, Any]) -> Observations:
     """A file can only name a class that is already defined, so loading runs no code of its own."""
-    kinds: list[Any] = [Observations]
-    for kind in kinds:
-        kinds.extend(kind.__subclasses__())
+    for kind in subclasses_of(Observations):
         if kind.__name__ == packed["kind"]:
             return kind.restore(packed["state"])
     raise ValueError(f"the experiment holds {packed['kind']}: import that class before loading it")

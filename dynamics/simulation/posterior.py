@@ -52,7 +52,7 @@ def log_posterior_error(model: Arms, query: Any, counts: ArrayLike, seed: Any = 
 
 
 def path_errors(seen: Any, statistics: Floats, seed: int) -> Floats:
-    """The same for each run and time of a results's path."""
+    """The same for each run and time of a simulation's path."""
     seen, errors = copy.copy(seen), np.full(statistics.shape[:2], math.nan)
     for run, mark in np.argwhere(~np.isnan(statistics[:, :, 0, 0])):
         seen.counts, seen.sums, seen.squares = statistics[run, mark].T

@@ -1,5 +1,6 @@
 """Run a command so that the terminal sees plain text, and every error is one line."""
 
+import gc
 import io
 import shutil
 import sys
@@ -50,6 +51,7 @@ class Command(TyperCommand):
 
 def run(name: str, command: Callable[..., None], *subcommands: Callable[..., None]) -> NoReturn:
     """Call a command with the process's arguments, and exit: 2 for bad input, 1 for a failure."""
+    gc.freeze()  # else each collection, and the last at exit, would walk all that was imported
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

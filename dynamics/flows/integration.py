@@ -15,7 +15,7 @@ from allocation.core.interface import Floats
 from dynamics.flows import runge_kutta
 from dynamics.flows.fields import Field, PathPoint, Steered
 from dynamics.flows.sliding import OVERSHOOT, Ids
-from dynamics.flows.steering import point_of, softmax
+from dynamics.flows.steering import softmax, write_velocity
 
 MOST_STEPS = 200_000
 EXPLICIT_STEPS = 40  # without a switch; after that the field is probably stiff
@@ -123,9 +123,10 @@ def _strides(
 ) -> Iterator[Step]:
     """Each spans many of LSODA's steps, since a return to Python costs more than one of those."""
     problem, t, p = field.problem, start.t, start.p
-    given = problem.source, problem.terms, problem.rows, field.steering
-    point = resolved(point_of, *given, start.state)
-    solver = ode(lambda _, state: point(*given, state)[2]).set_initial_value(start.state, t)
+    velocity = np.empty_like(start.state)
+    given = problem.source, problem.terms, problem.rows, field.steering, velocity
+    write = partial(resolved(write_velocity, *given, start.state), *given)
+    solver = ode(lambda _, state: write(state) or velocity).set_initial_value(start.state, t)
     solver.set_integrator("lsoda", rtol=1e-13, atol=tol, nsteps=MOST_STEPS)
     while True:
         t = min(t + length, horizon)

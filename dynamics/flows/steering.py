@@ -30,7 +30,7 @@ def softmax(logs: Floats) -> Floats:
     for log in logs:
         top = max(top, log)
     for i in range(len(logs)):
-        weights[i] = math.exp(max(logs[i] - top, -300.0))
+        weights[i] = math.exp(-300.0) if logs[i] - top < -300.0 else math.exp(logs[i] - top)
         total += weights[i]
     for i in range(len(logs)):
         weights[i] /= total
@@ -45,6 +45,15 @@ def point_of(
     p = softmax(state[: len(state) - len(rows) * (steering.kind >= REPLICATOR)])
     values, gradients = evaluate_rows(source, terms, rows, p)
     return (p, *_steer(gradients, values, p, state, steering))
+
+
+@kernel
+def write_velocity(
+    source: Any, terms: Any, rows: Any, steering: Steering, velocity: Floats, state: Floats
+) -> None:
+    """For an integrator's callback, where returning arrays would take as long as the work."""
+    for i, speed in enumerate(point_of(source, terms, rows, steering, state)[2]):
+        velocity[i] = speed
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 
 import allocation as al
 from allocation.core import validation
+from allocation.core.first_use import at_once
 from allocation.core.interface import Floats, Ints
 from allocation.solvers.problem import pose
 from dynamics.rules import loop
@@ -72,7 +73,8 @@ class Runner:
         self.funds, most = self._funds()
         self.opening = job.design.opening(self.seen, most)
         self.shortest = max(int(self.opening.sum()), 1)
-        self._set_limit(np.array([self._equal_rate()]))
+        timed = self.truth is not None and job.delta is not None
+        self._set_limit(np.array([_equal_rate(self.model, self.truth) if timed else 0.0]))
 
         optimum = None
         if self.entry.clairvoyant:  # for the answer that the stopping rule will test
@@ -223,13 +225,6 @@ class Runner:
         name, most = ("max_samples", cap) if budget is None else ("budget", budget)
         return math.inf, math.inf if most is None else validation.integer(name, most, 1)
 
-    def _equal_rate(self) -> float:
-        if self.truth is None or self.job.delta is None:
-            return 0.0
-        equal, balance = np.ones(self.model.actions), self.truth.balance
-        weights = equal if balance is None else balance.settled(equal)  # a context may be rare
-        return float(self.truth.rate(weights) / weights.sum())
-
     def _set_limit(self, rates: Floats) -> None:
         """From each instance's rate at equal shares, the typical `length` of a run and its cap."""
         job, design = self.job, self.job.design
@@ -254,6 +249,13 @@ class Runner:
         rule, driver, stopping = assemble(self.job.rule, self.seen, self.setting)
         given = self.model, self.seen, self.opening, self.funds, ARMS in driver.offers
         return rule, driver, stopping, self.job.design.part(*given)
+
+
+@at_once
+def _equal_rate(model: al.Model, truth: al.Pitfalls) -> float:
+    equal, balance = np.ones(model.actions), truth.balance
+    weights = equal if balance is None else balance.settled(equal)  # a context may be rare
+    return float(truth.rate(weights) / weights.sum())
 
 
 def _table(means: Floats, sd: Any) -> Floats:

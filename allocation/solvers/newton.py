@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from allocation.core.compiled import formula, generic
+from allocation.core.compiled import formula, generic, kernel
 from allocation.core.interface import Evaluation, Floats
 
 CENTRING_STEPS = 60  # that `barrier_path` may take for one τ. Under twenty is usual
@@ -56,7 +56,7 @@ def backsolve_into(factor: Any, right: Floats, solution: Floats) -> None:
     _copy(backsolve(factor, right), solution)
 
 
-@formula
+@kernel
 def _copy(source: Floats, target: Floats) -> None:
     for k in range(len(target)):  # a slice would take numba a second more to compile
         target[k] = source[k]
@@ -94,51 +94,102 @@ def step(
     than `goal` times the cost: much lower, and rounding in C_x would outweigh the slacks.
     """
     n, size, values = len(costs), len(primal), at.values
-    move, shift, targets, inverses = scratch[0], scratch[1], scratch[2], scratch[3]
-    excess, right, pull = scratch[4], scratch[5, :n], scratch[6, : size - n]
-    cost = now = 0.0
-    for i in range(n):
-        inverses[i] = 1 / primal[i]
-        right[i] = dual[i] * inverses[i]
-        cost += costs[i] * primal[i]
-    for k in range(n, size):
-        # A slack smaller than the last step's error would pin the next step to a stale boundary.
-        height = np.log(values[k - n])
-        primal[k] = max(primal[k], abs(height))
-        excess[k], inverses[k] = height - primal[k], 1 / primal[k]
-        shift[k] = dual[k] / values[k - n]
-        move[k] = shift[k] / values[k - n] * (1 + inverses[k])
+    move, shift, right, pull = scratch[0], scratch[1], scratch[5, :n], scratch[6, : size - n]
+    cost, now = _linearise(values, costs, primal, dual, scratch)
     factor = factorise(at, move[n:size], shift[n:size], right)
-    for k in range(size):
-        now, targets[k] = now + primal[k] * dual[k], 0.0
 
     # Predict with products of 0. Then aim as low as that went well, less its second-order error.
     length = 1.0
     for correcting in range(2):
-        for k in range(n, size):
-            pull[k - n] = (targets[k] - dual[k] * excess[k]) * inverses[k] / values[k - n]
+        _aim_slacks(values, dual, scratch)
         mix_into(at, pull, right)
-        for i in range(n):
-            right[i] += targets[i] * inverses[i] - costs[i]
+        _aim_weights(costs, scratch)
         backsolve_into(factor, right, move[:n])
         along_into(at, move[:n], pull)
-        for k in range(n, size):
-            move[k] = pull[k - n] / values[k - n] + excess[k]
-        for k in range(size):
-            shift[k] = (targets[k] - dual[k] * move[k]) * inverses[k] - dual[k]
-        margin = max(min(0.1, now / cost), 1e-3, caution) if correcting else 0.0
-        length = min(1.0, (1 - margin) * min(_room(primal, move), _room(dual, shift)))
-        if not correcting:
-            predicted = 0.0
-            for k in range(size):
-                predicted += (primal[k] + length * move[k]) * (dual[k] + length * shift[k])
-            aim = max(max((predicted / now) ** 2, caution) * now, goal * cost) / size
-            for k in range(size):
-                targets[k] = aim - length * move[k] * shift[k]
-    for k in range(size):
-        primal[k] += length * move[k]
-        dual[k] += length * shift[k]
+        room = _complete_move(values, primal, dual, scratch)
+        if correcting:
+            length = min(1.0, (1 - max(min(0.1, now / cost), 1e-3, caution)) * room)
+        else:
+            _retarget(primal, dual, min(1.0, room), now, max(caution * now, goal * cost), scratch)
+    _advance(primal, dual, length, scratch)
     return length
+
+
+# The loops of `step` are kernels, so that they are compiled even where the evaluation is not.
+# The rows of `scratch` are: the primal and the dual move; the products' targets; 1/primal; the
+# excess of log C_x over its slack; the right-hand side; and a number for each pitfall.
+
+
+@kernel
+def _linearise(
+    values: Floats, costs: Floats, primal: Floats, dual: Floats, scratch: Floats
+) -> tuple[float, float]:
+    """Write the weights of Newton's matrix. Return the cost, and the sum of the products."""
+    outer, inner, targets, inverses = scratch[0], scratch[1], scratch[2], scratch[3]
+    n, excess, diagonal = len(costs), scratch[4], scratch[5]
+    cost = now = 0.0
+    for i in range(n):
+        inverses[i] = 1 / primal[i]
+        diagonal[i] = dual[i] * inverses[i]
+        cost += costs[i] * primal[i]
+    for k in range(n, len(primal)):
+        # A slack smaller than the last step's error would pin the next step to a stale boundary.
+        height = np.log(values[k - n])
+        primal[k] = max(primal[k], abs(height))
+        excess[k], inverses[k] = height - primal[k], 1 / primal[k]
+        inner[k] = dual[k] / values[k - n]
+        outer[k] = inner[k] / values[k - n] * (1 + inverses[k])
+    for k in range(len(primal)):
+        now, targets[k] = now + primal[k] * dual[k], 0.0
+    return cost, now
+
+
+@kernel
+def _aim_slacks(values: Floats, dual: Floats, scratch: Floats) -> None:
+    """Write each gradient's weight in the right-hand side."""
+    targets, inverses, excess, pull = scratch[2], scratch[3], scratch[4], scratch[6]
+    for x in range(len(values)):
+        k = len(dual) - len(values) + x
+        pull[x] = (targets[k] - dual[k] * excess[k]) * inverses[k] / values[x]
+
+
+@kernel
+def _aim_weights(costs: Floats, scratch: Floats) -> None:
+    targets, inverses, right = scratch[2], scratch[3], scratch[5]
+    for i in range(len(costs)):
+        right[i] += targets[i] * inverses[i] - costs[i]
+
+
+@kernel
+def _complete_move(values: Floats, primal: Floats, dual: Floats, scratch: Floats) -> float:
+    """From the weights' move, write the others. Return how far they can go and stay positive."""
+    move, shift, targets, inverses = scratch[0], scratch[1], scratch[2], scratch[3]
+    n, excess, change = len(primal) - len(values), scratch[4], scratch[6]
+    for k in range(n, len(primal)):
+        move[k] = change[k - n] / values[k - n] + excess[k]
+    for k in range(len(primal)):
+        shift[k] = (targets[k] - dual[k] * move[k]) * inverses[k] - dual[k]
+    return min(_room(primal, move), _room(dual, shift))
+
+
+@kernel
+def _retarget(
+    primal: Floats, dual: Floats, length: float, now: float, least: float, scratch: Floats
+) -> None:
+    """Mehrotra's targets, from the predicted move. `least` is the lowest sum to aim for."""
+    move, shift, targets, predicted = scratch[0], scratch[1], scratch[2], 0.0
+    for k in range(len(primal)):
+        predicted += (primal[k] + length * move[k]) * (dual[k] + length * shift[k])
+    aim = max((predicted / now) ** 2 * now, least) / len(primal)
+    for k in range(len(primal)):
+        targets[k] = aim - length * move[k] * shift[k]
+
+
+@kernel
+def _advance(primal: Floats, dual: Floats, length: float, scratch: Floats) -> None:
+    for k in range(len(primal)):
+        primal[k] += length * scratch[0, k]
+        dual[k] += length * scratch[1, k]
 
 
 @formula

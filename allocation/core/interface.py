@@ -312,6 +312,9 @@ class Model(ABC):
         """Find the easiest right answer. A model of separate parts may search each by itself."""
         search.explore()
 
+    def expect_heavy_use(self) -> None:  # noqa: B027
+        """Thousands of evaluations will follow, so whatever can be compiled is worth it."""
+
     def most_solves(self, arms: int) -> int:
         """How many solves a search among the ways to choose some arms may make.
 

@@ -25,6 +25,8 @@ Trial = Callable[[Function], list[float]]
 """Calls a function a few times, in the same way whenever it is asked."""
 
 FLOAT = numba.float64
+COMPILING = 0.5  # seconds: about what numba takes for a short function, with its own imports
+EXACTLY = 1e-13
 
 
 class Native(NamedTuple):
@@ -61,6 +63,7 @@ class _Entry(NamedTuple):
 _BY_ADDRESS: dict[int, _Entry] = {}  # none is ever dropped, since a tracker may hold its address
 _BY_FUNCTION: dict[int, _Entry] = {}
 _UNCOMPILABLE: set[int] = set()
+_OWED: dict[int, float] = {}
 _FAILURE = threading.local()
 
 
@@ -82,6 +85,27 @@ def native(function: Function, draws: bool, trial: Trial | None = None) -> Nativ
     if not entry.native.compiled:
         CALLBACKS.add(entry.native.address)
     return entry.native
+
+
+def worth_compiling(function: Function, trial: Trial, seconds: float) -> Native | None:
+    """The compiled function, once the `seconds` of its uses in Python add up to a compile's time.
+
+    A certificate rests on it, so on the trial it must give Python's values to their last digits.
+    """
+
+    def exact() -> Native | None:
+        entry = _BY_FUNCTION.get(key)
+        return entry.native if entry and entry.twin and _agrees(entry, trial, EXACTLY) else None
+
+    key = id(function)
+    if found := exact():
+        return found
+    _OWED[key] = _OWED.get(key, 0.0) + seconds
+    if _OWED[key] >= COMPILING:
+        _BY_FUNCTION.pop(key, None)  # any earlier compile took other values of its globals
+        native(function, False, trial)
+        _OWED[key] = 0.0 if (found := exact()) else -math.inf
+    return found
 
 
 def call(function: Native, first: float, second: Any) -> float:
@@ -127,9 +151,9 @@ def _compiled(function: Function, draws: bool, trial: Trial) -> _Entry | None:
         return None
 
 
-def _agrees(entry: _Entry, trial: Trial) -> bool:
+def _agrees(entry: _Entry, trial: Trial, tolerance: float = 1e-6) -> bool:
     pairs = zip(trial(entry.twin), trial(entry.function), strict=True)
-    return all(math.isclose(ours, theirs, rel_tol=1e-6) for ours, theirs in pairs)
+    return all(math.isclose(ours, theirs, rel_tol=tolerance) for ours, theirs in pairs)
 
 
 @intrinsic

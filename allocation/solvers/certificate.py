@@ -8,7 +8,7 @@ For any shares p, weights μ and alternatives ϑ^x, with g_i = Σ_x μ_x d(θ_i,
 import math
 from typing import NamedTuple
 
-from allocation.core.compiled import formula
+from allocation.core.compiled import formula, kernel
 from allocation.core.interface import Floats, Pitfalls
 
 
@@ -45,7 +45,7 @@ def upper_bound(g: Floats, costs: Floats, min_share: float) -> float:
     return best
 
 
-@formula
+@kernel
 def bounds(
     p: Floats, values: Floats, g: Floats, costs: Floats, min_share: float
 ) -> tuple[float, float]:

@@ -62,7 +62,7 @@ def _copy(source: Floats, target: Floats) -> None:
         target[k] = source[k]
 
 
-@formula
+@kernel
 def weigh(values: Floats, nu: Floats, mu: Floats) -> None:
     """Write μ, from the multipliers of log C_x."""
     total = 0.0

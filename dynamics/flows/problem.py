@@ -56,6 +56,7 @@ class FlowProblem:
             problem = problem._replace(min_share=0.0, constraints=floors)
         if not 2 <= model.actions <= MOST_ARMS:
             raise ValueError(f"a flow takes from 2 to {MOST_ARMS} arms, not {model.actions:,}")
+        model.expect_heavy_use()
         self.pitfalls, solved = problem.certify()
         self.costs, self.balance, self.slacks = problem.costs, self.pitfalls.balance, None
         if isinstance(region := problem.region(self.pitfalls), FeasibleSet):

@@ -1,5 +1,6 @@
 """The manual's geometric family, and the stopping rule that is built from a divergence alone."""
 
+import functools
 import math
 import pickle
 import re
@@ -152,3 +153,52 @@ def test_a_saved_family_is_never_taken_for_another(tmp_path, monkeypatch):
     monkeypatch.delitem(al.arms.models.FAMILIES, poisson.stored_name())
     with pytest.raises(ValueError, match="holds the family Poisson: define or import"):
         dynamics.Experiment.load(tmp_path / "state")
+
+
+def bernoulli(mean, other):
+    return mean * math.log(mean / other) + (1 - mean) * math.log((1 - mean) / (1 - other))
+
+
+def poisson(mean, other):
+    return other - mean + mean * math.log(mean / other)
+
+
+@pytest.mark.parametrize(
+    ("function", "plain", "bounds"),
+    [
+        (bernoulli, al.Bernoulli([0.5, 0.5 - 1e-7, 0.3, 0.01]), (0, 1)),
+        (poisson, al.Poisson([1e6, 1e6 - 900, 9e5, 1e6 - 2000]), POSITIVE),  # it needs tiles
+        (exponential, al.Exponential([4, 3, 1, 0.1]), POSITIVE),
+    ],
+)
+@pytest.mark.parametrize("query", [al.BestArm(), al.BestK(2), al.AllGood(0.25)], ids=repr)
+def test_a_solve_is_the_same_compiled_as_in_python(function, plain, bounds, query):
+    slow = al.CustomFamily(plain.means, functools.partial(function), bounds)  # numba refuses it
+    fast = al.CustomFamily(plain.means, function, bounds)
+    for model in slow, fast:
+        model.expect_heavy_use()
+    found = [al.solve(model, query) for model in (slow, fast)]
+    assert [hasattr(each.pitfalls.family, "interpreted") for each in found] == [True, False]
+    assert found[1].gamma == pytest.approx(found[0].gamma, rel=1e-7)
+    assert found[1].gamma == pytest.approx(al.solve(plain, query).gamma, rel=1e-6)
+
+
+def test_many_solves_compile_the_divergence_and_one_does_not():
+    def own(mean, other):
+        return (mean - other) ** 2 / 2
+
+    solutions = (al.solve(al.CustomFamily(np.arange(10.0), own)) for _ in range(40))
+    slow = [hasattr(each.pitfalls.family, "interpreted") for each in solutions]
+    assert slow[0]
+    assert not slow[-1]
+
+
+def test_a_compiled_divergence_follows_a_small_change_in_what_it_reads():
+    def own(mean, other):
+        return scale * (mean - other) ** 2 / 2
+
+    for scale in 1.0, 1 + 1e-8, 1.0:
+        al.CustomFamily([1, 0], own).expect_heavy_use()
+        assert al.solve(al.CustomFamily([1, 0], own), tol=1e-12).gamma == pytest.approx(
+            scale / 8, rel=1e-10
+        )

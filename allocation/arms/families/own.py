@@ -17,7 +17,7 @@ from allocation.core import validation
 from allocation.core.interface import Floats, Objective
 from allocation.core.native import native
 from allocation.families.divergences import require
-from allocation.families.given import ROUGHEST, Divergence, GivenKL
+from allocation.families.given import ROUGHEST, Divergence, GivenKL, check, given_kl
 from allocation.families.jets import jets
 from allocation.queries.builtin import Query
 
@@ -76,23 +76,27 @@ class ExponentialFamily(Arms):
 
     def pitfalls(self, query: Query | None, objective: Objective) -> Iterator[ArmPitfalls]:
         self._refuse_reversed(objective)
-        query, given = as_query(query), self._given
-        given.check(self.means)
+        query, given = as_query(query), self._accurate
+        check(given, self.divergence, self.means)
         return (ArmPitfalls(given, self.means, query, each) for each in query.answers(self.means))
 
     def most_solves(self, arms: int) -> int:
-        return super(Arms, self).most_solves(arms)  # each is interpreted, as a structured model's
+        return super(Arms, self).most_solves(arms)  # each takes as long as a structured model's
 
     def traits(self, objective: Objective) -> Sequence[Floats] | None:
         """Nothing tells the arms apart, if at five levels the further mean is seen to pay more."""
         order = np.argsort(self.means)
         for level in np.linspace(self.means.min(), self.means.max(), 5):
-            values = jets(self._given, self.means, level)[0][order]
+            values = jets(self._accurate, self.means, level)[0][order]
             sides = np.sign(self.means[order] - level)
             slopes = (np.diff(values) * sides[1:])[sides[1:] == sides[:-1]]
             if (slopes < -ROUGHEST * values.max()).any():
                 return None
         return ()
+
+    def expect_heavy_use(self) -> None:
+        self._refuse_ends()
+        self._accurate = given_kl(self.means, self.divergence, *self.bounds, work=1000)
 
     def check_drawable(self) -> None:
         def trial(draw: Sampler) -> list[float]:
@@ -110,13 +114,13 @@ class ExponentialFamily(Arms):
 
     def _mapped(self, change: Callable[[Floats], Floats]) -> Self:
         part = super()._mapped(change)
-        vars(part).pop("_given", None)
+        vars(part).pop("_accurate", None)
         return part
 
     @cached_property
-    def _given(self) -> GivenKL:
+    def _accurate(self) -> GivenKL:
         self._refuse_ends()
-        return GivenKL.at(self.means, self.divergence, *self.bounds)
+        return given_kl(self.means, self.divergence, *self.bounds)
 
     def _refuse_ends(self) -> None:
         low, high = self.bounds

@@ -16,6 +16,7 @@ from allocation.queries.terms import TERM, Table, make_rows
 from allocation.structured.base import Words, floored
 from allocation.structured.forms.listed import Listed
 from allocation.structured.forms.nearest import Nearest, Polytope
+from allocation.structured.forms.planes import gaussian_planes
 
 
 class Swaps(ArmPitfalls):
@@ -31,7 +32,7 @@ class Swaps(ArmPitfalls):
 class Directions(Listed):
     """A pitfall for each of the `rays`, whose entries sum to 0. `words` takes a ray's place.
 
-    For Gaussian arms, C_x = (r·θ)²/(2 Σ r_i² σ_i²/p_i). Others are projected on their own arms.
+    Gaussian arms have a closed form. Others are projected on their own arms.
     """
 
     def __init__(
@@ -61,16 +62,7 @@ class Directions(Listed):
         w = floored(p := validation.weights(p, self.actions), 1e-18)
         if self.problems:
             return self._projected(p, w)
-        spreads = self.spreads[self.chosen]
-        variances = spreads @ (1 / w)
-        values, logs = self.gaps[self.chosen] ** 2 / 2 / variances, spreads / w**2
-        logs /= variances[:, None]  # the gradients of log C_x
-        gradients = values[:, None] * logs
-
-        def hessian(mu: Floats) -> Floats:
-            return 2 * (gradients.T * mu) @ logs - 2 * np.diag(mu @ gradients / w)
-
-        return DenseEvaluation(p, values, gradients, hessian)
+        return gaussian_planes(self.spreads[self.chosen], self.gaps[self.chosen], p, w)
 
     def _projected(self, p: Floats, w: Floats) -> DenseEvaluation:
         found = [

@@ -1,4 +1,4 @@
-"""The nearest Poisson or Bernoulli means across one plane: a·(ϑ − θ) = −gap.
+"""The nearest means across one plane: a·(ϑ − θ) = −gap.
 
 With a multiplier λ and the ratios r = a/w, each arm has d′(θ, ϑ) = −λr, which gives ϑ in closed
 form. That leaves one equation, F(λ) = −a·(ϑ − θ) = gap.
@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from allocation.core.compiled import formula, kernel
+from allocation.core.evaluations import DenseEvaluation
 from allocation.core.interface import Floats
 
 ACCURACY, ITERATIONS = 4e-15, 200
@@ -21,6 +22,19 @@ def across(ends: int, means: Floats, plane: Floats, gap: float, weights: Floats)
     """
     given = np.array([means, plane, weights])
     return (_poisson if ends == 1 else _bernoulli)(given[0], given[1], gap, given[2])
+
+
+def gaussian_planes(spreads: Floats, gaps: Floats, p: Floats, w: Floats) -> DenseEvaluation:
+    """C_x = gap²/(2 Σ a_i² σ_i²/w_i), for a row of `spreads` a²σ² each. w is p, kept off 0."""
+    variances = spreads @ (1 / w)
+    values, logs = gaps**2 / 2 / variances, spreads / w**2
+    logs /= variances[:, None]  # the gradients of log C_x
+    gradients = values[:, None] * logs
+
+    def hessian(mu: Floats) -> Floats:
+        return 2 * (gradients.T * mu) @ logs - 2 * np.diag(mu @ gradients / w)
+
+    return DenseEvaluation(p, values, gradients, hessian)
 
 
 @kernel

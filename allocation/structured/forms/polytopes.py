@@ -12,8 +12,10 @@ from allocation.core import validation
 from allocation.core.evaluations import DenseEvaluation
 from allocation.core.interface import Answer, Floats, Ints, Names, Objective, Pitfalls
 from allocation.families.divergences import reach
+from allocation.families.jets import jets
 from allocation.structured.base import Words, floored
 from allocation.structured.forms.nearest import Nearest, Polytope
+from allocation.structured.forms.planes import gaussian_planes
 
 SOFTEST = 1e-7  # a bend that is still sharp at this amount is as good as a kink
 
@@ -96,8 +98,13 @@ class Polytopes(Pitfalls):
         return self if any(problem.start is None for problem in soft.problems) else soft
 
     def evaluate(self, p: ArrayLike) -> DenseEvaluation:
-        p = validation.weights(p, self.actions)
-        found = [problem.solve(floored(p, 1e-18)) for problem in self.problems]
+        w = floored(p := validation.weights(p, self.actions), 1e-18)
+        if self.problems and all(map(_is_gaussian_plane, self.problems)):
+            planes = np.array([problem.matrix[0] for problem in self.problems])
+            gaps = np.array([-problem.room[0] for problem in self.problems]).clip(0)
+            precisions = jets(self.family, self.means, self.means)[2]
+            return gaussian_planes(planes**2 / precisions, gaps, p, w)
+        found = [problem.solve(w) for problem in self.problems]
         gradients = np.reshape([each.divergences for each in found], (-1, self.actions))
 
         def hessian(mu: Floats) -> Floats:
@@ -105,3 +112,7 @@ class Polytopes(Pitfalls):
             return -roots @ roots.T
 
         return DenseEvaluation(p, gradients @ p, gradients, hessian)
+
+
+def _is_gaussian_plane(problem: Nearest) -> bool:
+    return len(problem.matrix) == 1 and not len(problem.sides) and problem.involved.any()

@@ -23,7 +23,7 @@ from allocation.structured.base import (
 )
 from allocation.structured.forms.halfspaces import HalfSpaces, half_space_query
 from allocation.structured.markov import transitions as markov
-from allocation.structured.markov.edge_measures import SAME, Chain, Meeting
+from allocation.structured.markov.edge_measures import SAME, Chain, Meeting, ways
 
 MOST_STATES = 12
 MOST_RENEWALS = 6
@@ -107,17 +107,17 @@ class Crossings(HalfSpaces):
 
     def evaluate(self, p: ArrayLike) -> DenseEvaluation:
         p = validation.weights(p, self.actions)
-        weights, gradients, ways = floored(p, FLOOR), np.zeros((len(self), self.actions)), []
-        for x, row in enumerate(self.chosen):
-            meeting = self.meetings[row]
-            starts = meeting.starts if self.starts is None else self.starts[x][None]
-            ways.append(way := meeting.ways(weights, starts)[0])
+        meetings = [self.meetings[row] for row in self.chosen]
+        starts = [each[None] for each in self.starts or ()] or [each.starts for each in meetings]
+        lowest = [each[0] for each in ways(meetings, floored(p, FLOOR), starts)]
+        gradients = np.zeros((len(self), self.actions))
+        for x, (meeting, way) in enumerate(zip(meetings, lowest, strict=True)):
             gradients[x, meeting.arms] = way.divergences
 
         def hessian(mu: Floats) -> Floats:
             total = np.zeros(2 * p.shape)
-            for row, way, weight in zip(self.chosen, ways, mu, strict=True):
-                total[np.ix_(*2 * [self.meetings[row].arms])] += weight * way.hessian()
+            for meeting, way, weight in zip(meetings, lowest, mu, strict=True):
+                total[np.ix_(meeting.arms, meeting.arms)] += weight * way.hessian()
             return total
 
         return DenseEvaluation(p, gradients @ p, gradients, hessian)
@@ -148,10 +148,16 @@ class Crossings(HalfSpaces):
         if self.renewals == MOST_RENEWALS or self.starts is None:
             return self
         rows, starts = (list(self.chosen), self.starts[:]) if self.renewals else ([], [])
-        for row in np.unique(self.chosen):
-            meeting, own = self.meetings[row], np.flatnonzero(self.chosen == row)
-            tried = np.vstack([meeting.starts, *(self.starts[x] for x in own)])
-            first, *others = meeting.ways(floored(p, FLOOR), tried)
+        tried = {row: list(self.meetings[row].starts) for row in np.unique(self.chosen)}
+        for row, start in zip(self.chosen, self.starts, strict=True):
+            tried[row].append(start)
+        meetings, points = (
+            [self.meetings[row] for row in tried],
+            list(map(np.array, tried.values())),
+        )
+        for row, (first, *others) in zip(
+            tried, ways(meetings, floored(p, FLOOR), points), strict=True
+        ):
             for way in [first, *(way for way in others if way.value < 2 * first.value)]:
                 rows.append(row)
                 starts.append(way.point)

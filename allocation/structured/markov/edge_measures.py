@@ -5,8 +5,10 @@ balance and the mean are linear in that. With the traffic scaled by 1 + u_e, and
 over the steps from state s, the divergence for each step is Σ m_e log((1 + ū_s)/(1 + u_e)).
 """
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from allocation.structured.forms.descent import descend
 from allocation.structured.markov import transitions as markov
 
 SAME = 1e-10  # two minima are one if their values are within this share
+TOGETHER = 10_000  # entries of Hessians. With more, waiting for the slowest start outweighs Python
 
 
 class Chain:
@@ -105,53 +108,81 @@ class Meeting:
         lead = np.concatenate([sign * chain.gains for sign, chain in self._sides()])
         return np.vstack([block_diag(*(chain.laws for chain in self.chains)), lead])
 
-    def ways(self, weights: Floats, starts: Floats) -> list[Way]:
-        """The different local minima that some feasible starts lead to, lowest first."""
-        losses = _Divergence(self, weights[self.arms])
-        points, values = descend(losses, starts)
-        order = np.argsort(values)
-        distinct = np.append(True, np.diff(values[order]) > SAME * values[order[1:]])
-        members = np.eye(len(self.arms))[self.owners]
-
-        def hessian(point: Floats) -> Floats:
-            slopes, basis = losses.frame(point[None])
-            pulls = (members.T * slopes * self.traffic) @ basis[0]
-            return -pulls @ pulls.T
-
-        divergences = (losses.each(points) * self.traffic) @ members
-        divergences[np.isnan(values)] = np.nan
-        return [
-            Way(points[k], values[k], divergences[k], partial(hessian, points[k]))
-            for k in order[distinct]
-        ]
-
     def _sides(self) -> list[tuple[float, Chain]]:
         return list(zip(self.signs, self.chains, strict=True))
 
 
+def ways(meetings: Sequence[Meeting], weights: Floats, starts: Sequence[Floats]) -> list[list[Way]]:
+    """For each meeting, the different local minima that its feasible starts lead to, lowest first.
+
+    Meetings of one size descend together.
+    """
+    alike, found = defaultdict(list), dict[int, list[Way]]()
+    for x, meeting in enumerate(meetings):
+        alike[meeting.laws.shape].append(x)
+    for (_, edges), places in alike.items():
+        size = max(TOGETHER // (edges**2 * max(len(starts[x]) for x in places)), 1)
+        for part in (places[first : first + size] for first in range(0, len(places), size)):
+            each = _together([meetings[x] for x in part], weights, [starts[x] for x in part])
+            found.update(zip(part, each, strict=True))
+    return [found[x] for x in range(len(meetings))]
+
+
+def _together(
+    meetings: Sequence[Meeting], weights: Floats, starts: Sequence[Floats]
+) -> Iterator[list[Way]]:
+    rows = [meeting for meeting, own in zip(meetings, starts, strict=True) for _ in own]
+    traffic, owners = np.array([m.traffic for m in rows]), np.array([m.owners for m in rows])
+    losses = _Divergence(
+        np.array([m.averager for m in rows]),
+        np.array([m.laws for m in rows]),
+        np.take_along_axis(weights[[m.arms for m in rows]], owners, axis=1) * traffic,
+    )
+    points, values = descend(losses, np.concatenate(starts))
+    members = np.eye(len(rows[0].arms))[owners].swapaxes(1, 2) * traffic[:, None]
+    divergences = np.vecdot(members, losses.each(points)[:, None])
+    divergences[np.isnan(values)] = np.nan
+
+    @cache
+    def hessians() -> Floats:
+        slopes, basis = losses.frame(points)
+        pulls = (members * slopes[:, None]) @ basis
+        return -pulls @ pulls.swapaxes(1, 2)
+
+    for first, end in pairwise(accumulate(map(len, starts), initial=0)):
+        order = first + np.argsort(values[first:end])
+        distinct = np.append(True, np.diff(values[order]) > SAME * values[order[1:]])
+        yield [
+            Way(points[k], values[k], divergences[k], lambda k=k: hessians()[k])  # type: ignore[misc]
+            for k in order[distinct]
+        ]
+
+
 class _Divergence:
-    """The weighted divergence as a function of u, with steps that keep the laws."""
+    """The weighted divergence as a function of u, with steps that keep the laws. Each start has a
+    row of every array."""
 
     precision = 1e-18  # a chain with a tiny weight needs its digits too
 
-    def __init__(self, meeting: Meeting, weights: Floats) -> None:
-        self.averager, self.laws = meeting.averager, meeting.laws
-        self.weights = weights[meeting.owners] * meeting.traffic
+    def __init__(self, averagers: Floats, laws: Floats, weights: Floats) -> None:
+        self.averagers, self.laws = averagers.swapaxes(1, 2), laws.swapaxes(1, 2)
+        self.weights = weights
 
     def each(self, u: Floats) -> Floats:
-        mean = u @ self.averager
+        mean = np.vecdot(self.averagers, u[:, None])
         excess = np.where(u > -1, (u - mean) / (1 + mean), np.nan)
         return excess - np.log1p(excess)
 
     def values(self, points: Floats) -> Floats:
-        return self.each(points) @ self.weights
+        return np.vecdot(self.each(points), self.weights)
 
     def frame(self, u: Floats) -> tuple[Floats, Floats]:
         """The slopes for each unit of weight; and feasible moves, each with a curvature of ±1."""
-        mean, units = u @ self.averager, ((1 + u) / np.sqrt(self.weights))[:, :, None]
-        kept = np.linalg.qr(units * self.laws.T, mode="complete").Q[:, :, len(self.laws) :]
+        mean = np.vecdot(self.averagers, u[:, None])
+        units = ((1 + u) / np.sqrt(self.weights))[:, :, None]
+        kept = np.linalg.qr(units * self.laws, mode="complete").Q[:, :, self.laws.shape[2] :]
         basis = units * kept
-        pooled = self.averager.T @ basis * (np.sqrt(self.weights) / (1 + mean))[:, :, None]
+        pooled = self.averagers @ basis * (np.sqrt(self.weights) / (1 + mean))[:, :, None]
         sizes, axes = np.linalg.eigh(np.eye(kept.shape[2]) - pooled.transpose(0, 2, 1) @ pooled)
         scales = np.maximum(abs(sizes), 1e-10)[:, None] ** -0.5
         return (u - mean) / (1 + u) / (1 + mean), basis @ axes * scales

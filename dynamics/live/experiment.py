@@ -26,6 +26,7 @@ from dynamics.live.roster import Roster, can_change, checked_names
 from dynamics.live.sampler import Sampler, spread
 from dynamics.live.sharing import Shared, synchronised
 from dynamics.rules.custom import PythonRule
+from dynamics.rules.names import chosen
 from dynamics.rules.splitting import BatchRule
 from dynamics.rules.stopping import Threshold
 
@@ -42,7 +43,7 @@ class Experiment(Shared):
         arms: How many there are, or their names. With names, `ask` and `answer` give names.
         query: The question; by default, the best arm.
         delta: The largest chance of stopping on a wrong answer.
-        rule: As for `simulate`.
+        rule, constraints, min_share: As for `simulate`.
         sd: The known standard deviation of Gaussian outcomes: one, or one for each arm.
         counts: With `means` or `sums`, the data that exist already.
         sample_sd: Those data's standard deviations (divisor n − 1), if the true ones are unknown.
@@ -56,7 +57,7 @@ class Experiment(Shared):
         query: Any = None,
         *,
         delta: float = 0.05,
-        rule: str | PythonRule | BatchRule = "kkt-ids",
+        rule: str | PythonRule | BatchRule | None = None,
         threshold: Threshold = "mixture",
         seed: int | None = None,
         sd: ArrayLike | None = None,
@@ -65,6 +66,8 @@ class Experiment(Shared):
         sums: ArrayLike | None = None,
         sample_sd: ArrayLike | None = None,
         missing: Any = None,
+        constraints: tuple[ArrayLike, ArrayLike] | None = None,
+        min_share: ArrayLike = 0.0,
     ) -> None:
         super().__init__()
         names = checked_names(arms)
@@ -80,7 +83,7 @@ class Experiment(Shared):
                 raise ValueError("counts can only start independent arms: tell the outcomes")
             self._seen.summarise(**summary)
         self.delta = validation.number("delta", delta, validation.RISK)
-        self.rule, self.threshold = rule, threshold
+        self.rule, self.threshold = chosen(rule, constraints, min_share), threshold
         # A stream apart: a caller who draws outcomes with the same seed would echo the choices.
         self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[2**31]))
         self._backlog = Backlog(size)
@@ -115,7 +118,7 @@ class Experiment(Shared):
         period = None if period is None else self._enter(period)
         try:
             arms = self._choose(size, context, period)
-            chosen = self._roster.named(arms.tolist())
+            named = self._roster.named(arms.tolist())
         except BaseException:
             if before is not None:
                 self._restore_rule(before)
@@ -124,7 +127,7 @@ class Experiment(Shared):
         self._backlog.ask(arms)
         if period is not None:
             self._calendar.ask(period, arms)
-        return chosen[0] if n is None else chosen
+        return named[0] if n is None else named
 
     @synchronised
     def tell(self, arm: Any, reward: Any, *, period: Any = None) -> None:

@@ -25,6 +25,7 @@ from dynamics.rules.stopping import StoppingRule, make_stopping_rule
 from dynamics.rules.tracking import Owed
 
 PREFIX = "c-tracking "
+PLAIN = "track-and-stop", "c-tracking"  # the rules that stand for it where there are no limits
 ENTRY = Entry(lambda tracker, _: Owed(*np.zeros((2, len(tracker.counts)))), (OPTIMUM, FREE))
 
 

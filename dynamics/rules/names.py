@@ -3,6 +3,7 @@
 from functools import singledispatch
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.random import Generator
 
 from allocation.arms.observations import ArmObservations
@@ -104,6 +105,18 @@ def assemble(rule: Any, seen: Observations, setting: Setting) -> tuple[Rule, Dri
     chooser = driver.build(entry._replace(needs=needs), setting)
     stopping = make_stopping_rule(driver, setting.query, setting.threshold, setting.delta)
     return chooser, driver, stopping
+
+
+def chosen(rule: Any, constraints: Any = None, min_share: Any = 0.0) -> Any:
+    """The rule that a caller means. Under limits on the shares, the default is one that tracks."""
+    if constraints is None and not np.any(min_share):
+        return "kkt-ids" if rule is None else rule
+    if rule not in (None, *constrained.PLAIN):
+        raise ValueError(
+            f"the rule {rule_name(rule)} doesn't keep to constraints or a min_share: leave it out, "
+            f"or take {' or '.join(constrained.PLAIN)}"
+        )
+    return constrained.tracking(constraints=constraints, min_share=min_share)
 
 
 def look_up(rule: Any, seen: Any = None) -> Entry:

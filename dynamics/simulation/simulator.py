@@ -11,7 +11,7 @@ from allocation.core import validation
 from allocation.core.interface import Floats
 from dynamics.rules import loop
 from dynamics.rules.custom import PythonRule
-from dynamics.rules.names import rule_label, rule_name
+from dynamics.rules.names import chosen, rule_label, rule_name
 from dynamics.rules.splitting import BatchRule
 from dynamics.rules.stopping import Threshold, threshold_name
 from dynamics.simulation import answers
@@ -27,7 +27,7 @@ from dynamics.simulation.runner import Job, Runner, Runs
 def simulate(
     model: al.Model | Prior,
     query: Any = None,
-    rule: str | PythonRule | BatchRule = "kkt-ids",
+    rule: str | PythonRule | BatchRule | None = None,
     *,
     delta: float | None = None,
     budget: float | None = None,
@@ -41,6 +41,8 @@ def simulate(
     warm_up: int = 0,
     start: ArrayLike | None = None,
     costs: ArrayLike | None = None,
+    constraints: tuple[ArrayLike, ArrayLike] | None = None,
+    min_share: ArrayLike = 0.0,
     paired: bool = False,
     importance: bool = False,
     record: ArrayLike | None = None,
@@ -55,7 +57,7 @@ def simulate(
         model: The truth. A batch has `runs` on each instance. A prior, ``model(rng)``, draws one
             for each run.
         query: The question; by default, the model's natural one.
-        rule: A name such as "kkt-ids" or "track-and-stop", or a function ``rule(state, rng)``.
+        rule: A name such as "kkt-ids", the default, or "lucb"; or a function ``rule(state, rng)``.
         delta: Stop once the answer is wrong with at most this chance. The default is 0.05.
         budget: Take exactly this many samples instead; or with `costs`, spend at most this.
         threshold: The default is proven. "heuristic" and "kaufmann-koolen" reproduce papers.
@@ -69,6 +71,7 @@ def simulate(
         warm_up: Sample each arm so often before the rule starts.
         start: The same, with a count for each arm.
         costs: What a sample of each arm costs.
+        constraints, min_share: As for `allocation.solve`. The rule is then `tracking` within them.
         paired: Give the nth sample of an arm in run i the same outcome under every rule.
         importance: Estimate a small `error` from weighted runs on other means.
         record: The sample counts at which to record `path`. It also turns on `frequencies`.
@@ -85,6 +88,7 @@ def simulate(
         delta = validation.number("delta", 0.05 if delta is None else delta, validation.RISK)
     elif delta is not None or max_samples is not None:
         raise ValueError("a budget fixes the number of samples, so leave out delta and max_samples")
+    rule = chosen(rule, constraints, min_share)
     design = Design(batch, growth, delay, warm_up, start, costs, paired)
     job = Job(query, rule, delta, budget, threshold, allow_ties, max_samples, design, seed, workers)
     instances = Instances(model, runs, seed)

@@ -77,3 +77,23 @@ def test_a_saved_experiment_keeps_its_constraints(tmp_path):
 def test_tracking_refuses_an_arm_that_it_may_not_try():
     with pytest.raises(ValueError, match="no share for arm 3"):
         dynamics.simulate(LINEAR, rule=dynamics.tracking(constraints=([0, 0, 0, 1], 0)))
+
+
+def test_simulations_and_experiments_take_the_constraints_themselves():
+    counts = dynamics.simulate(MODEL, constraints=(A, B), budget=1000, runs=2).counts
+    assert (counts @ A.T - 1000 * B).max() <= 4
+    e, rng = dynamics.Experiment(MODEL, min_share=0.2, seed=0), np.random.default_rng(0)
+    for _ in range(5):
+        e.tell(arms := e.ask(40), rng.normal(MODEL.means[arms]))
+    assert e.counts.min() >= 0.2 * 200 - 4
+    with pytest.raises(ValueError, match="rule lucb doesn't keep to constraints"):
+        dynamics.simulate(MODEL, rule="lucb", constraints=(A, B))
+
+
+def test_a_change_of_arms_that_the_constraints_dont_fit_changes_nothing():
+    e = dynamics.Experiment(al.Gaussian, 4, sd=1, constraints=(A, B), seed=0)
+    for change in e.add_arm, lambda: e.drop_arms(2):
+        with pytest.raises(ValueError, match="constraints"):
+            change()
+        assert len(e.counts) == 4
+        assert set(e.ask(40)) == {0, 1, 2, 3}

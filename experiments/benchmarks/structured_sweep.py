@@ -81,7 +81,10 @@ def flows(kind: str, seeds: range) -> Iterator[Claim]:
     for seed in well_posed(kind, seeds, False):
         model, query, _ = instance(kind, seed)
         if model.actions > 1 and al.solve(model, query).gamma < math.inf:
-            shortfalls.append(dynamics.flow(model, query, gap=1e-5).gap[-1])
+            try:
+                shortfalls.append(dynamics.flow(model, query, gap=1e-5).gap[-1])
+            except al.ConvergenceError:
+                shortfalls.append(1.0)
         if len(shortfalls) == FLOWS:
             break
     yield at_most(f"{kind}: worst end of {len(shortfalls)} ids flows", max(shortfalls), 1e-4)

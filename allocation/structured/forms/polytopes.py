@@ -115,4 +115,4 @@ class Polytopes(Pitfalls):
 
 
 def _is_gaussian_plane(problem: Nearest) -> bool:
-    return len(problem.matrix) == 1 and not len(problem.sides) and problem.involved.any()
+    return len(problem.matrix) == 1 and not len(problem.sides) and bool(problem.involved.any())

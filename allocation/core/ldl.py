@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from allocation.core.compiled import formula
+from allocation.core.compiled import formula, kernel
 from allocation.core.interface import Floats, Ints
 
 SMALLEST_PIVOT = 1e-15  # as a share of its diagonal entry; anything less is rounding error
@@ -30,27 +30,32 @@ class SparseFactor(NamedTuple):
     pivots: Floats
 
     def backsolve(self, right: Floats) -> Floats:
-        place, starts, rows, entries, updates, pivots = self
-        x, solution = np.empty(len(right)), np.empty(len(right))
-        for arm in range(len(x)):
-            x[place[arm]] = right[arm]
-        _forward(self, len(updates), x)
-        for k in range(len(x)):
-            x[k] /= pivots[k]
-        for update in range(len(updates) - 1, -1, -1):
-            total = 0.0
-            for k in range(len(x) - 1, -1, -1):
-                x[k] -= updates[update, k, 1] * total
-                total += updates[update, k, 0] * x[k]
+        return _backsolve(self, right)
+
+
+@kernel
+def _backsolve(factor: SparseFactor, right: Floats) -> Floats:
+    place, starts, rows, entries, updates, pivots = factor
+    x, solution = np.empty(len(right)), np.empty(len(right))
+    for arm in range(len(x)):
+        x[place[arm]] = right[arm]
+    _forward(factor, len(updates), x)
+    for k in range(len(x)):
+        x[k] /= pivots[k]
+    for update in range(len(updates) - 1, -1, -1):
+        total = 0.0
         for k in range(len(x) - 1, -1, -1):
-            for entry in range(starts[k], starts[k + 1]):
-                x[k] -= entries[entry] * x[rows[entry]]
-        for arm in range(len(x)):
-            solution[arm] = x[place[arm]]
-        return solution
+            x[k] -= updates[update, k, 1] * total
+            total += updates[update, k, 0] * x[k]
+    for k in range(len(x) - 1, -1, -1):
+        for entry in range(starts[k], starts[k + 1]):
+            x[k] -= entries[entry] * x[rows[entry]]
+    for arm in range(len(x)):
+        solution[arm] = x[place[arm]]
+    return solution
 
 
-@formula
+@kernel
 def factorise(starts: Ints, arms: Ints, u: Floats, v: Floats, diagonal: Floats) -> SparseFactor:
     """Factor the matrix whose u_x and v_x fill `arms[starts[x]:starts[x + 1]]`."""
     size = len(diagonal)
